@@ -1,0 +1,3 @@
+from ticketproof.cli import main
+
+main()

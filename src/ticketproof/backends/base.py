@@ -1,0 +1,44 @@
+"""What every backend takes and offers. A request has no place for a label."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ticketproof.answer import Answer
+from ticketproof.suite import Contract
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    system: str
+    text: str
+    contract: Contract | None  # None: any token may come
+    token_limit: int
+    examples: tuple[tuple[str, str], ...] = ()  # earlier turns: a text and its answer
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Who answers. It is known without loading a model, so cached runs stay quick."""
+
+    model: str  # names the baseline; a server or a quantised model counts as another model
+    details: Mapping[str, Any]  # JSON data on all that could change an answer
+    repeatable: bool = True  # False when the weights are unknown, so nothing may be cached
+
+
+class Backend(Protocol):
+    def identity(self) -> Identity: ...
+
+    def batch_size(self) -> int:
+        """How many requests `answer` likes at once."""
+
+    def check(self, contract: Contract) -> list[str]:
+        """Refuse a contract that cannot be served, or return warnings. Loads no model."""
+
+    def prepare(self, sample: Request) -> None:
+        """Load, connect and warm up for requests like `sample`, outside any timing."""
+
+    def answer(self, requests: Sequence[Request]) -> list[Answer]:
+        """One answer for each request, in order. A ticket's failure is an error answer."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,92 @@
+"""Choosing the device and dtype. The choice is remembered, so a cached run needs no torch."""
+
+import json
+import os
+import platform
+import re
+import sys
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import psutil
+
+from ticketproof.errors import TicketproofError
+from ticketproof.files import cache_folder, digest, write_text
+
+DTYPES = ("bfloat16", "float16", "float32")
+_SPELLINGS = {"bf16": "bfloat16", "fp16": "float16", "half": "float16", "fp32": "float32"}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: str  # as torch spells it: cpu, mps, cuda or cuda:1
+    dtype: str
+    processor: str
+
+
+def choose_hardware(device: str, dtype: str) -> Hardware:
+    device, dtype = device.lower(), _SPELLINGS.get(dtype.lower(), dtype.lower())
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
+        raise TicketproofError(f"unknown device {device!r}; use auto, cpu, mps, cuda or cuda:N")
+    if dtype not in ("auto", *DTYPES):
+        raise TicketproofError(f"unknown dtype {dtype!r}; use auto, {', '.join(DTYPES)}")
+    memo = cache_folder() / "hardware" / digest([device, dtype, _machine_state()])
+    if "torch" not in sys.modules:
+        with suppress(OSError, ValueError):
+            return Hardware(**json.loads(memo.read_bytes()))
+    hardware = _probe(device, dtype)
+    with suppress(OSError):
+        write_text(memo, json.dumps(asdict(hardware)))
+    return hardware
+
+
+def why_no_cuda() -> str | None:
+    import torch
+
+    if torch.version.cuda is None and torch.version.hip is None:
+        return f"torch {torch.__version__} was built without CUDA; install a CUDA build"
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return "CUDA_VISIBLE_DEVICES hides every GPU; unset it"
+    try:
+        torch.cuda.init()
+    except (RuntimeError, AssertionError) as error:
+        return str(error).strip().partition("\n")[0]
+    return None
+
+
+def _machine_state() -> list[object]:
+    """What must change for torch to see other hardware."""
+    return [
+        platform.node(),
+        round(psutil.boot_time() / 60),
+        sys.prefix,
+        version("torch"),
+        os.environ.get("CUDA_VISIBLE_DEVICES"),
+        sorted(map(str, Path("/dev").glob("nvidia[0-9]*"))),
+    ]
+
+
+def _probe(device: str, dtype: str) -> Hardware:
+    import torch
+
+    if device == "auto":
+        accelerators = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+        device = next((name for name, present in accelerators.items() if present()), "cpu")
+    if device.startswith("cuda"):
+        if problem := why_no_cuda():
+            raise TicketproofError(f"the device {device} is not usable: {problem}")
+        if (torch.device(device).index or 0) >= (count := torch.cuda.device_count()):
+            raise TicketproofError(f"the device {device} does not exist: there are {count} GPUs")
+        processor = torch.cuda.get_device_name(device)
+        fastest = "bfloat16" if torch.cuda.get_device_capability(device)[0] >= 8 else "float16"
+    elif device == "mps":
+        if not torch.backends.mps.is_available():
+            raise TicketproofError("the device mps is not usable: it needs a Mac with Metal")
+        processor, fastest = "Apple GPU", "float16"
+    else:
+        cpu = torch.cpu.get_capabilities()
+        processor = str(cpu.get("cpu_name") or platform.machine())
+        fastest = "bfloat16" if cpu.get("avx512_bf16") or cpu.get("amx_bf16") else "float32"
+    return Hardware(device, fastest if dtype == "auto" else dtype, processor)

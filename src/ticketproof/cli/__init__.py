@@ -1,0 +1,52 @@
+"""The `ticketproof` command. Each module here holds the subcommand of its own name.
+
+Subcommands import the library inside their function, so that `--help` starts at once.
+"""
+
+import pkgutil
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from ticketproof.errors import TicketproofError
+from ticketproof.text import printable
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("ticketproof", version("ticketproof"))
+        raise typer.Exit
+
+
+app = typer.Typer(
+    help="Turn support tickets into JSON with a small local model, and measure it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+for _, name, _ in pkgutil.iter_modules(__path__):
+    app.command()(getattr(import_module(f"{__name__}.{name}"), name))
+
+
+def main() -> None:
+    try:
+        app(prog_name="ticketproof")
+    except (TicketproofError, OSError) as error:
+        print("error:", printable(str(error), keep="\n"), file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,6 @@
+"""Model files: pinned in a lock file, downloaded once, and verified."""
+
+from ticketproof.models.lock import LockedModel, locked_models
+from ticketproof.models.store import ModelFiles, fingerprint, obtain
+
+__all__ = ["LockedModel", "ModelFiles", "fingerprint", "locked_models", "obtain"]

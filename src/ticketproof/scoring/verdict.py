@@ -1,0 +1,56 @@
+"""Does an answer parse, does it fit the contract, and is it right?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from ticketproof import strict
+from ticketproof.answer import Answer
+from ticketproof.suite import Contract
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    json_valid: bool
+    schema_valid: bool
+    eos: bool
+    truncated: bool
+    errored: bool
+    exact: bool
+    ungated: tuple[str, ...]  # the fields that are right in a decoded object, each taken alone
+
+    @property
+    def gated(self) -> tuple[str, ...]:
+        """The fields that earn credit: none, unless the answer fits and ended on EOS."""
+        return self.ungated if self.schema_valid and self.eos else ()
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What a text says, whatever the label."""
+
+    json_valid: bool
+    value: Any = None  # shared between equal texts: do not change it
+    problem: str | None = None  # why it does not parse, or does not fit
+
+
+@lru_cache(maxsize=4096)
+def read(raw: str, contract: Contract) -> Reading:
+    try:
+        value = strict.decode(raw)
+    except ValueError as error:
+        return Reading(False, problem=f"not JSON: {error}")
+    return Reading(True, value, contract.problem(value))
+
+
+def judge(answer: Answer, expected: Mapping[str, Any], contract: Contract) -> Verdict:
+    if answer.finish_reason == "error":
+        return Verdict(False, False, False, False, True, False, ())
+    reading = read(answer.raw, contract)
+    fits = reading.problem is None
+    eos = answer.finish_reason == "eos"
+    names = contract.fields if isinstance(reading.value, dict) else ()
+    right = tuple(name for name in names if contract.same_field(name, reading.value, expected))
+    exact = fits and eos and contract.same(reading.value, expected)
+    return Verdict(reading.json_valid, fits, eos, not eos, False, exact, right)

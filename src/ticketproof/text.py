@@ -1,0 +1,14 @@
+"""Showing text that a customer or a model wrote."""
+
+import json
+
+
+def printable(text: str, keep: str = "") -> str:
+    """`text` with control and invisible characters as JSON escapes, so no terminal obeys it."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c in keep else _escape(c) for c in text)
+
+
+def _escape(character: str) -> str:
+    return json.dumps(character)[1:-1]
