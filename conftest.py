@@ -1,0 +1,45 @@
+"""What the project's own tests share. The experiment itself needs only the plugin."""
+
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+pytest_plugins = ["pytester"]
+
+settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=50)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def private_cache(request, monkeypatch, tmp_path_factory):
+    """Only the experiment may use the real cache folder or write a job summary."""
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setenv("TICKETPROOF_CACHE", str(tmp_path_factory.mktemp("cache")))
+        monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).parent.parent / "shared"
+    if not folder.is_dir():
+        pytest.skip("the public data is not in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """The folder of a random-weight Llama with a small tokenizer and a chat template."""
+    from helpers.tiny import save_model
+
+    return save_model(tmp_path_factory.mktemp("models") / "tiny-llama")
+
+
+def pytest_collection_modifyitems(config, items):
+    """`-m "not gpu"` stays quick and offline: these markers must be asked for by name."""
+    unasked = {"real", "slow"} - set(re.findall(r"\w+", config.option.markexpr))
+    left_out = {item for item in items if unasked & {mark.name for mark in item.iter_markers()}}
+    if left_out:
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
