@@ -1,0 +1,1 @@
+"""Learning from a suite's dev tickets. No model's weights change."""

@@ -1,0 +1,78 @@
+"""Fitted files: dataclasses of plain data and arrays, as safetensors. Nothing is pickled."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
+
+import numpy as np
+import psutil
+from filelock import FileLock
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from ticketproof.errors import TicketproofError
+from ticketproof.files import cache_folder, replacing
+
+FORMAT = 1
+T = TypeVar("T")
+
+
+def fit_once(key: str, kind: type[T], fit: Callable[[], T], reuse: bool) -> T:
+    """What is stored under `key`, fitted by whichever worker comes first.
+
+    Without `reuse`, only a file that was written during this process's life counts.
+    """
+    path = cache_folder() / "fitted" / f"{key}.safetensors"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            with suppress(FileNotFoundError, SafetensorError):  # a damaged file is fitted again
+                if reuse or path.stat().st_mtime > psutil.Process().create_time():
+                    return load(path, kind)
+            save(path, fitted := fit())
+            return fitted
+    except OSError as error:
+        raise TicketproofError(
+            f"cannot store what is fitted: {error}. Set TICKETPROOF_CACHE to a writable folder"
+        ) from None
+
+
+def save(path: Path, value: object) -> None:
+    arrays: dict[str, Any] = {}
+
+    def flatten(part: Any) -> Any:
+        if is_dataclass(part):
+            return [getattr(part, field.name) for field in fields(part)]
+        arrays[name := str(len(arrays))] = np.ascontiguousarray(part)
+        return name
+
+    outline = json.dumps({"format": FORMAT, "value": value}, default=flatten)
+    with replacing(path) as draft:
+        save_file(arrays | {"outline": np.frombuffer(outline.encode(), np.uint8)}, draft)
+
+
+def load(path: Path, kind: type[T]) -> T:
+    """The types come from the annotations of `kind`, so a file cannot name one."""
+    arrays = load_file(path)
+    outline = json.loads(arrays["outline"].tobytes())
+    if outline["format"] > FORMAT:
+        raise TicketproofError(f"{path}: written by a newer ticketproof; upgrade, or delete it")
+
+    def build(part: Any, hint: Any) -> Any:
+        origin, parameters = get_origin(hint), get_args(hint)
+        if part is None:
+            return None
+        if type(None) in parameters:
+            return build(part, parameters[0])
+        if origin is np.ndarray:
+            return arrays[part]
+        if origin is list:
+            return [build(item, parameters[0]) for item in part]
+        if isinstance(hint, type) and is_dataclass(hint):
+            return hint(*map(build, part, get_type_hints(hint).values()))
+        return part
+
+    return cast(T, build(outline["value"], kind))

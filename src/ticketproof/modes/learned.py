@@ -1,0 +1,105 @@
+"""What the modes that learn from `dev.jsonl` share."""
+
+import time
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from importlib.metadata import version
+from typing import Generic, TypeVar
+
+from ticketproof.answer import Answer
+from ticketproof.backends import Identity
+from ticketproof.errors import TicketproofError
+from ticketproof.files import PACKAGE, digest
+from ticketproof.fitting.folds import deal, text_key
+from ticketproof.modes.base import Mode
+from ticketproof.suite import Ticket
+
+DEV_FOLDS = 5
+Model = TypeVar("Model")
+
+
+class Learned(Mode, Generic[Model]):
+    """One model for new tickets. To answer dev itself, one for each fold, fitted on the others."""
+
+    @abstractmethod
+    def learn(self, tickets: Sequence[Ticket]) -> Model: ...
+
+    @abstractmethod
+    def apply(self, model: Model, texts: Sequence[str]) -> list[Answer]: ...
+
+    def identity(self) -> Identity:
+        return Identity("none", self._sources)
+
+    def batch_size(self) -> int:
+        return 256
+
+    def check(self) -> list[str]:
+        if self.dev and self.task.answers_dev and len(self._folds) < 2:
+            raise TicketproofError(
+                "dev.jsonl needs two different tickets, since none is answered from its own label"
+            )
+        return []
+
+    def prepare(self) -> list[str]:
+        if len(self.models) == 1:
+            return []
+        return [f"Dev is cut into {len(self.models)} folds, each answered from the others alone."]
+
+    def answer(self, texts: Sequence[str]) -> list[Answer]:
+        start = time.perf_counter()
+        positions = defaultdict(list)
+        for position, text in enumerate(texts):
+            positions[self._folds.get(text_key(text), 0)].append(position)
+        answers: dict[int, Answer] = {}
+        for fold, group in positions.items():
+            part = self.apply(self.models[fold], [texts[position] for position in group])
+            answers.update(zip(group, part, strict=True))
+        seconds = time.perf_counter() - start
+        return [replace(answers[i], seconds=seconds / len(texts)) for i in range(len(texts))]
+
+    def stored(
+        self, kind: type[Model], tickets: Sequence[Ticket], fit: Callable[[], Model]
+    ) -> Model:
+        from ticketproof.fitting.storage import fit_once
+
+        who = self.identity()
+        key = digest([kind.__name__, who.model, who.details, [ticket.id for ticket in tickets]])
+        return fit_once(key, kind, fit, reuse=self.settings.cache and who.repeatable)
+
+    @cached_property
+    def dev(self) -> Sequence[Ticket]:
+        try:
+            return self.task.read_dev()
+        except TicketproofError as error:
+            mode = type(self).__name__.lower()
+            raise TicketproofError(
+                f"{error} (the mode {mode} learns from the labelled tickets in dev.jsonl)"
+            ) from None
+
+    @cached_property
+    def models(self) -> list[Model]:
+        if not self.task.answers_dev:
+            return [self.learn(self.dev)]
+        folds = [self._folds[text_key(ticket.text)] for ticket in self.dev]
+        return [
+            self.learn([t for t, fold in zip(self.dev, folds, strict=True) if fold != held_out])
+            for held_out in range(max(folds) + 1)
+        ]
+
+    @cached_property
+    def _folds(self) -> dict[str, int]:
+        texts = [ticket.text for ticket in self.dev] if self.task.answers_dev else []
+        return dict(zip(map(text_key, texts), deal(texts, DEV_FOLDS), strict=True))
+
+    @cached_property
+    def _sources(self) -> dict[str, str]:
+        code = sorted([*PACKAGE.glob("fitting/*.py"), *PACKAGE.glob("modes/*.py")])
+        return {
+            "dev": digest([(ticket.text, ticket.expected) for ticket in self.dev]),
+            "contract": self.task.contract.digest,
+            "fitting": digest([path.read_text("utf-8") for path in code]),
+            "scikit-learn": version("scikit-learn"),
+        }
