@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 from ticketproof.answer import Answer
+from ticketproof.scoring.comparison import Comparison
+from ticketproof.scoring.totals import Totals
 from ticketproof.scoring.verdict import Verdict, judge
 from ticketproof.suite import Contract, Ticket
 from ticketproof.suite.options import Options
@@ -36,3 +39,11 @@ class Run:
     notes: Sequence[str] = ()  # what the reader of a report should know
     baseline: "Run | None" = None
     baseline_name: str = "the baseline"  # or, say, "the baseline at origin/main"
+
+    @cached_property
+    def totals(self) -> Totals:
+        return Totals(self.rows, self.contract.fields)
+
+    @cached_property
+    def against_baseline(self) -> Comparison | None:
+        return Comparison(self.baseline, self) if self.baseline else None

@@ -38,7 +38,7 @@ def load_suite(location: str | Path, base: Path = Path()) -> Suite:
     """The suite in a folder (relative to `base`), or the built-in one of that name."""
     folder = _find(location, base)
     contract = read_contract(folder / "schema.json")
-    options = read_options(folder / "suite.toml")
+    options = read_options(folder / "suite.toml", contract.fields)
     prompt_file = folder / "prompt.txt"
     prompt = read_text(prompt_file).strip() if prompt_file.exists() else build_prompt(contract)
     if not prompt:

@@ -1,13 +1,14 @@
 """`suite.toml`."""
 
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Collection
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from ticketproof.errors import TicketproofError
 from ticketproof.files import read_text
+from ticketproof.suite.gates import Gate, parse_gates
 
 
 @dataclass(frozen=True)
@@ -15,26 +16,27 @@ class Options:
     token_limit: int | None = None
     precision: float = 0.95  # wanted among the tickets that `fitted` accepts
     text_columns: tuple[str, ...] = ()  # where `classify` finds the text
-    gates: Mapping[str, Any] = field(default_factory=dict)
+    gates: tuple[Gate, ...] = ()
 
 
-def read_options(path: Path) -> Options:
+def read_options(path: Path, field_names: Collection[str]) -> Options:
     if not path.exists():
         return Options()
     try:
-        return _options(tomllib.loads(read_text(path)))
+        return _options(tomllib.loads(read_text(path)), field_names)
     except ValueError as error:
         raise TicketproofError(f"{path}: {error}") from None
 
 
-def _options(table: dict[str, Any]) -> Options:
+def _options(table: dict[str, Any], field_names: Collection[str]) -> Options:
     known = [option.name for option in fields(Options)]
     if unknown := table.keys() - known:
         raise ValueError(f"unknown setting {min(unknown)!r}; the settings are {', '.join(known)}")
     columns = table.pop("text_columns", [])
     if not isinstance(columns, list) or not all(isinstance(name, str) for name in columns):
         raise ValueError("text_columns must be a list of column names")
-    options = Options(**table, text_columns=tuple(columns))
+    gates = parse_gates(table.pop("gates", {}), field_names)
+    options = Options(**table, text_columns=tuple(columns), gates=gates)
     limit = options.token_limit
     if limit is not None and (type(limit) is not int or limit < 1):
         raise ValueError("token_limit must be a positive integer")
