@@ -1,0 +1,155 @@
+"""JSON over HTTP with one server, within a deadline and a size limit."""
+
+import json
+import os
+import re
+from typing import Any
+
+import requests
+import urllib3
+
+from ticketproof.backends.server.deadline import DeadlineAdapter
+from ticketproof.errors import TicketproofError
+from ticketproof.text import printable
+
+KEY_VARIABLE = "TICKETPROOF_API_KEY"
+MAX_BODY_BYTES = 1 << 20
+_MAX_QUOTED = 300
+_SHORTEST_SECRET = 8
+
+
+class Failure(Exception):
+    """A request that brought no answer. The message is safe to print and to store."""
+
+    transient = False  # asking again may help
+    wait = 0.0  # seconds that the server asked us to wait
+
+
+class TimedOut(Failure):
+    transient = True
+
+
+class Unreachable(Failure):
+    transient = True
+
+
+class Rejected(Failure):
+    def __init__(self, status: int, cause: str, retry_after: str) -> None:
+        super().__init__(f"HTTP {status}: {cause}")
+        self.status = status
+        self.transient = status in (408, 429) or status >= 500
+        self.wait = float(retry_after) if retry_after.isdecimal() else 0.0
+
+
+def read_key() -> str:
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise TicketproofError(f"{KEY_VARIABLE} holds a character that no API key has")
+    return key
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """What lies at `path` in a reply of any shape, or None."""
+    try:
+        for step in path:
+            value = value[step]
+    except (LookupError, TypeError):
+        return None
+    return value
+
+
+def listed(reply: Any, key: str) -> list[Any]:
+    return items if isinstance(items := dig(reply, key), list) else []
+
+
+class Client:
+    """Has no `Session`, so no proxy, `.netrc`, cookie or redirect can send anything elsewhere."""
+
+    def __init__(self, url: str, key: str, timeout: float, connections: int = 1) -> None:
+        self.url = _tidy(url)
+        versioned = re.search(r"/v\d", urllib3.util.parse_url(self.url).path or "")
+        self.api = self.url if versioned else f"{self.url}/v1"
+        self.root = self.api.removesuffix("/v1")
+        self._key = key
+        self._timeout = timeout
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._adapter = DeadlineAdapter(pool_maxsize=connections)
+
+    def call(self, url: str, body: object = None) -> Any:
+        """GET, or POST `body`, and return the decoded reply, or raise `Failure`."""
+        response, data = self._exchange(url, body)
+        text = data.decode(errors="replace")
+        if response.status_code != 200:
+            cause = "redirects are not followed" if response.is_redirect else _complaint(text)
+            retry_after = response.headers.get("Retry-After", "")
+            raise Rejected(response.status_code, self.quote(cause or response.reason), retry_after)
+        try:
+            return json.loads(data)
+        except (ValueError, RecursionError):
+            raise Failure(f"the reply is not JSON: {self.quote(text) or 'it is empty'}") from None
+
+    def quote(self, words: object) -> str:
+        """The server's own words, fit for a message: one short line without the key."""
+        text = str(words).replace(self._key, "***") if self._key else str(words)
+        return printable(" ".join(text.split())[:_MAX_QUOTED])
+
+    def conceal(self, raw: str) -> str:
+        """An answer without the key. Stand-ins such as `none` are no secret, and may be labels."""
+        return raw.replace(self._key, "***") if len(self._key) >= _SHORTEST_SECRET else raw
+
+    def close(self) -> None:
+        self._adapter.close()
+
+    def _exchange(self, url: str, body: object) -> tuple[requests.Response, bytearray]:
+        request = requests.PreparedRequest()
+        request.prepare("GET" if body is None else "POST", url, self._headers, json=body)
+        total: Any = urllib3.Timeout(total=self._timeout)  # accepted, though not in the stubs
+        verify = os.environ.get("REQUESTS_CA_BUNDLE") or True
+        data = bytearray()
+        try:
+            with self._adapter.send(request, stream=True, timeout=total, verify=verify) as response:
+                for chunk in response.iter_content(1 << 16):
+                    data += chunk
+                    if len(data) > MAX_BODY_BYTES:
+                        raise Failure("the reply is larger than the limit of 1 MiB")
+        except (OSError, urllib3.exceptions.HTTPError) as error:
+            cause = _first_cause(error)
+            if isinstance(error, requests.Timeout) or isinstance(cause, TimeoutError):
+                raise TimedOut(f"timed out: no whole reply within {self._timeout:g} s") from None
+            reason = self.quote(getattr(cause, "strerror", None) or cause)
+            raise Unreachable(f"the connection to {self.url} failed: {reason}") from None
+        return response, data
+
+
+def _tidy(url: str) -> str:
+    url = url.strip()
+    if re.search(r"[@?#]", url):  # not quoted: it may hold a secret
+        raise TicketproofError(
+            f"a server's URL cannot hold a password or a query; put the key in {KEY_VARIABLE}"
+        )
+    try:
+        if not url.lower().startswith(("http://", "https://")):
+            raise ValueError(url)
+        url = str(requests.Request("GET", url).prepare().url)
+    except ValueError:
+        raise TicketproofError(
+            f"unknown server {url!r}: give llama.cpp, or a URL such as http://localhost:8080"
+        ) from None
+    return url.rstrip("/").removesuffix("/chat/completions")
+
+
+def _complaint(text: str) -> object:
+    """The message of an error body: nested, as OpenAI's and llama.cpp's are, or flat."""
+    try:
+        body = json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    places = [("error", "message"), ("error",), ("message",), ("detail",)]
+    return next(filter(None, (dig(body, *place) for place in places)), text)
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    """The system's own error, under the layers that urllib3 and requests add."""
+    while type(error).__module__.startswith(("requests", "urllib3")) and error.__context__:
+        error = error.__context__
+    return error

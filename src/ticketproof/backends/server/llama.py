@@ -1,0 +1,129 @@
+"""What `llama.cpp` as a server means: which program, on which weights, with which settings."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from ticketproof.backends.base import Identity
+from ticketproof.backends.server.chat import SAMPLING
+from ticketproof.errors import TicketproofError
+from ticketproof.files import digest
+from ticketproof.models import fingerprint, locked_models, obtain
+from ticketproof.settings import Settings
+from ticketproof.text import printable
+
+CONTEXT = 8192  # tokens for each request in flight
+# llama-server takes any option from the environment, even a remote host. Only these pass.
+_TUNABLE = ("LLAMA_ARG_CTX_SIZE", "LLAMA_ARG_N_GPU_LAYERS", "LLAMA_ARG_THREADS")
+# Set there too, since a build skips a variable that it does not know but stops on a flag.
+_OPTIONS = {
+    "LLAMA_ARG_CACHE_RAM": "0",
+    "LLAMA_ARG_ENDPOINT_SLOTS": "0",
+    "LLAMA_ARG_JINJA": "1",
+    "LLAMA_ARG_REASONING": "off",
+    "LLAMA_ARG_UI": "0",
+}
+_SHARD = re.compile(r"-\d{5}-of-(\d{5})(?=\.gguf$)")
+
+
+class LlamaCpp:
+    def __init__(self, settings: Settings) -> None:
+        self._program = find_program()
+        self._slots = settings.concurrency
+        self._options = {"LLAMA_ARG_CTX_SIZE": str(CONTEXT * self._slots), **_OPTIONS}
+        self._options |= {name: os.environ[name] for name in _TUNABLE if os.environ.get(name)}
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("LLAMA_")}
+        self.environment = inherited | self._options
+        self._wanted = settings.device.lower()
+        self._devices = self._choose_devices(self._wanted)
+        self._name, self._files = _weights(settings.model)
+
+    def command(self) -> list[str]:
+        device = [] if self._wanted == "auto" else ["--device", next(iter(self._devices), "none")]
+        model = ["--model", str(self._files[0]), "--parallel", str(self._slots)]
+        return [self._program, *model, *device, "--no-context-shift", "--offline"]
+
+    def identity(self) -> Identity:
+        version = re.search(r"version: (.*)", self._run("--version"))
+        details = {
+            "device": ", ".join(f"{k} ({v})" for k, v in self._devices.items()) or "cpu",
+            "machine": platform.machine(),
+            "server": f"llama.cpp {version[1].strip() if version else ''}".strip(),
+            "program": fingerprint(Path(self._program)),
+            "weights": digest([fingerprint(file) for file in self._files]),
+            "slots": self._slots,
+            "options": self._options,
+            **SAMPLING,
+        }
+        return Identity(f"{self._name}@llama.cpp", details)
+
+    def _choose_devices(self, wanted: str) -> dict[str, str]:
+        """llama.cpp's GPUs by name, such as CUDA0; none means the CPU."""
+        if wanted == "cpu":
+            return {}
+        listing = re.findall(r"^ +(\w+): (.*) \(\d+ MiB", self._run("--list-devices"), re.MULTILINE)
+        gpus = {name: description for name, description in listing if name != "BLAS"}
+        if wanted == "auto":
+            return gpus
+        spellings = {"cuda": ["cuda0"], "mps": ["mtl0", "metal"]}.get(wanted, [wanted])
+        for name, description in gpus.items():
+            if name.lower() in (spelling.replace(":", "") for spelling in spellings):
+                return {name: description}
+        raise TicketproofError(
+            f"{self._program} has no device {wanted!r}; it has {', '.join(['cpu', *gpus])}"
+        )
+
+    def _run(self, flag: str) -> str:
+        try:
+            result = subprocess.run(
+                [self._program, flag], env=self.environment, capture_output=True, timeout=60
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise TicketproofError(f"cannot run {self._program}: {error}") from None
+        output = (result.stdout + result.stderr).decode(errors="replace")
+        if result.returncode:
+            cause = printable(output.strip()[-500:], keep="\n")
+            raise TicketproofError(f"{self._program} {flag} failed: {cause}")
+        return output
+
+
+def find_program() -> str:
+    if program := shutil.which("llama-server"):
+        return program
+    raise TicketproofError(
+        "llama-server is not on PATH. Install llama.cpp, with "
+        "`micromamba install -c conda-forge llama.cpp` or `brew install llama.cpp`"
+    )
+
+
+def model_name(file_name: str) -> str:
+    return _SHARD.sub("", file_name)[: -len(".gguf")]
+
+
+def _weights(model: str | None) -> tuple[str, list[Path]]:
+    """A GGUF's name and files, the first shard first."""
+    locked = {m.name: m.repository for m in locked_models().values() if m.kind == "gguf"}
+    if model and model.lower() in map(str.lower, [*locked, *locked.values()]):
+        obtained = obtain(model)
+        return obtained.name, sorted(obtained.files)
+    if not model or not model.lower().endswith(".gguf"):
+        raise TicketproofError(
+            f"llama.cpp needs a GGUF model{f', not {model!r}' if model else ''}: "
+            f"give a .gguf file, or {' or '.join(locked)}"
+        )
+    path = Path(model).expanduser().absolute()
+    files = [path]
+    if shard := _SHARD.search(path.name):
+        names = (f"-{index + 1:05}-of-{shard[1]}" for index in range(int(shard[1])))
+        files = [path.with_name(_SHARD.sub(name, path.name)) for name in names] or files
+    for file in files:
+        try:
+            with file.open("rb") as weights:
+                if weights.read(4) != b"GGUF":
+                    raise TicketproofError(f"{file}: not a GGUF file")
+        except OSError as error:
+            raise TicketproofError(f"{file}: {error.strerror}") from None
+    return model_name(path.name), files
