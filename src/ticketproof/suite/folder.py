@@ -43,9 +43,13 @@ def load_suite(location: str | Path, base: Path = Path()) -> Suite:
     prompt = read_text(prompt_file).strip() if prompt_file.exists() else build_prompt(contract)
     if not prompt:
         raise TicketproofError(f"{prompt_file}: is empty; delete it to use the built prompt")
-    fitting_limit = min(contract.longest_answer() + 1, MAX_DEFAULT_TOKEN_LIMIT)  # and EOS
-    token_limit = options.token_limit or max(DEFAULT_TOKEN_LIMIT, fitting_limit)
+    token_limit = options.token_limit or default_token_limit(contract)
     return Suite(folder.resolve().name, folder, contract, prompt, token_limit, options)
+
+
+def default_token_limit(contract: Contract) -> int:
+    fitting_limit = min(contract.longest_answer() + 1, MAX_DEFAULT_TOKEN_LIMIT)  # and EOS
+    return max(DEFAULT_TOKEN_LIMIT, fitting_limit)
 
 
 def _find(location: str | Path, base: Path) -> Path:
