@@ -6,6 +6,8 @@ DEFAULT_MODEL = "smollm2-360m"
 DEFAULT_MODES = ("free", "constrained")
 MODES = (*DEFAULT_MODES, "scored", "fitted", "majority", "tfidf")
 SPLITS = ("test", "dev")
+# Not `ambr`: syrupy deletes snapshot files that no test module owns, and spares only by extension.
+BASELINE_EXTENSION = "ticket-ambr"
 
 
 @dataclass(frozen=True)

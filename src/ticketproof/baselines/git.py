@@ -1,0 +1,46 @@
+"""The baselines of another commit."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+from ticketproof.baselines.amber import read_baseline
+from ticketproof.baselines.baseline import Baseline
+from ticketproof.errors import TicketproofError
+
+
+def merge_base(ref: str, near: Path) -> str:
+    """Where HEAD left `ref`, so that later work on `ref` is not laid at this branch's door."""
+    try:
+        return _git(near, "merge-base", "--end-of-options", ref, "HEAD").decode().strip()
+    except TicketproofError as error:
+        raise TicketproofError(
+            f"cannot find the merge base of {ref} and HEAD: {error}. The snapshots must be in a "
+            "git clone that has fetched both (in GitHub Actions, `fetch-depth: 0`)"
+        ) from None
+
+
+def read_baseline_at(commit: str, path: Path) -> Baseline | None:
+    name = "./" + path.relative_to(_existing_parent(path)).as_posix()
+    if not _git(path, "ls-tree", commit, "--", name):
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "baseline")
+        copy.write_bytes(_git(path, "cat-file", "blob", f"{commit}:{name}"))
+        return read_baseline(copy, shown_as=f"{path} at {commit[:12]}")
+
+
+def _git(near: Path, *arguments: str) -> bytes:
+    command = ["git", "--literal-pathspecs", "-C", str(_existing_parent(near)), *arguments]
+    try:
+        result = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL)
+    except OSError as error:
+        raise TicketproofError(f"cannot run git: {error.strerror}") from None
+    if result.returncode:
+        said = result.stderr.decode(errors="replace").strip().removeprefix("fatal: ")
+        raise TicketproofError(said or "they have no commit in common")
+    return result.stdout
+
+
+def _existing_parent(path: Path) -> Path:
+    return next(parent for parent in path.parents if parent.is_dir())

@@ -1,0 +1,111 @@
+"""The one place where a run's outcomes are added up and its files are written."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ticketproof.answer import Answer
+from ticketproof.baselines import Baseline
+from ticketproof.errors import TicketproofError
+from ticketproof.experiment.plan import Plan
+from ticketproof.experiment.provenance import code_digest
+from ticketproof.experiment.records import Enrolment, Outcome
+from ticketproof.experiment.tally import Tally
+from ticketproof.reporting import Report, check_destination, write_reports
+
+
+@dataclass(frozen=True)
+class Closing:
+    report: Report
+    failures: list[str]  # of the run as a whole, rather than of any one test
+
+
+class Ledger:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.choices = plan, plan.choices
+        self.tallies: dict[str, Tally] = {}
+        self._tests: dict[str, tuple[Tally, int]] = {}
+        check_destination(self.choices.reports)
+
+    @property
+    def has_outcomes(self) -> bool:
+        return any(tally.outcomes for tally in self.tallies.values())
+
+    def enrol(self, enrolment: Enrolment) -> Baseline | None:
+        """Admit an examiner that has the same suite, code and model as everyone else."""
+        trial = self.plan.trial(*enrolment.request)
+        here = trial.hashes | {"code": code_digest(), "token limit": trial.suite.token_limit}
+        facts = enrolment.provenance
+        there = facts["hashes"] | {"token limit": facts["token_limit"]}
+        if differing := [name for name in here if here[name] != there[name]]:
+            raise TicketproofError(
+                f"a worker's checkout differs from this one in the {' and '.join(differing)} of "
+                f"{trial.name}; give every host the same commit"
+            )
+        if trial.name not in self.tallies:
+            tally = self.tallies[trial.name] = Tally(trial, enrolment, self.choices)
+            self._tests |= {test: (tally, index) for test, index in enrolment.tests.items()}
+        tally = self.tallies[trial.name]
+        _refuse_disagreement(trial.name, tally.enrolment, enrolment)
+        return tally.baseline
+
+    def batches(self) -> dict[str, str]:
+        """The name of each test's batch."""
+        return {
+            test: f"{tally.trial.name}:{index // tally.enrolment.batch_size}"
+            for test, (tally, index) in self._tests.items()
+        }
+
+    def heading(self) -> list[str]:
+        """Who answers, and on what."""
+        lines = []
+        for tally in self.tallies.values():
+            facts = [tally.enrolment.provenance.get(k) for k in ("device", "processor", "dtype")]
+            hardware = ", ".join(map(str, filter(None, facts)))
+            lines.append(tally.enrolment.model + (f" on {hardware}" if hardware else ""))
+        return list(dict.fromkeys(lines))
+
+    def record(self, test: str, outcome: Outcome) -> None:
+        tally, index = self._tests[test]
+        tally.outcomes[index] = outcome
+        tally.notes += outcome.notes
+
+    def record_loss(self, test: str, cause: str) -> None:
+        """Note why a test gave no answer. Any other test is none of our business."""
+        if test in self._tests:
+            tally, index = self._tests[test]
+            tally.lost[index] = Outcome(Answer.failed(cause))
+
+    def close(self, passing: bool) -> Closing:
+        tallies, update = list(self.tallies.values()), self.choices.update
+        complete = all(tally.complete for tally in tallies)
+        failures = [] if update else [f for tally in tallies if (f := tally.excess_ties())]
+        if update:
+            for tally in tallies:
+                tally.notes.append(tally.update_baseline(prune=complete and passing))
+        notes = [*failures, *self._advice(tallies)]
+        partial = any(tally.enrolment.lacks_gated_mode for tally in tallies)
+        report = Report([tally.run() for tally in tallies], complete, notes, partial)
+        write_reports(report, self.choices.reports)
+        return Closing(report, [*failures, *(f"gate {gate}" for gate in report.failed_gates)])
+
+    def _advice(self, tallies: Sequence[Tally]) -> list[str]:
+        unrecorded = [tally.trial.name for tally in tallies if tally.baseline is None]
+        if self.choices.update or not unrecorded:
+            return []
+        command = self.choices.record_command
+        return [f"No baseline for {', '.join(unrecorded)}. To record one: {command}"]
+
+
+def _refuse_disagreement(name: str, first: Enrolment, other: Enrolment) -> None:
+    """Otherwise an answer would depend on which worker its batch went to."""
+    facts = {
+        key: (first.provenance.get(key), other.provenance.get(key)) for key in ("weights", "dtype")
+    }
+    facts |= {"model": (first.model, other.model)}
+    facts |= {"batch size": (first.batch_size, other.batch_size)}
+    for what, (one, another) in facts.items():
+        if one != another:
+            raise TicketproofError(
+                f"the workers differ in the {what} for {name}: {one} and {another}; "
+                "name one model, device and dtype that every host has"
+            )
