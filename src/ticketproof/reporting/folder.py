@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
 from ticketproof.errors import TicketproofError
 from ticketproof.files import replacing
+from ticketproof.reporting.markdown import render_markdown
+from ticketproof.reporting.page import render_page
 from ticketproof.reporting.records import records
 from ticketproof.reporting.report import Report
 from ticketproof.reporting.summary import summarize
@@ -24,8 +27,11 @@ def write_reports(report: Report, folder: Path) -> None:
         return
     check_destination(folder)
     runs = [run for section in report.sections for run in section.runs]
+    markdown = render_markdown(report)
     contents: dict[str, Iterable[str]] = {
         ANSWERS: (compact(record) + "\n" for run in runs for record in records(run)),
+        MARKDOWN: [markdown],
+        PAGE: render_page(report),
     }
     with ExitStack() as stack:
         drafts = {
@@ -35,6 +41,9 @@ def write_reports(report: Report, folder: Path) -> None:
         summary = summarize(report) | {"sha256": hashes}
         _write(drafts[SUMMARY], [json.dumps(summary, indent=2, ensure_ascii=False), "\n"])
         _rotate(folder)
+    if job_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with Path(job_summary).open("a", encoding="utf-8") as file:
+            file.write(f"\n{markdown}")
 
 
 def check_destination(folder: Path) -> None:

@@ -21,6 +21,12 @@ def render_terminal(report: Report, width: int = 80, color: bool = False) -> str
     return rendered(_report(report, width), width, color)
 
 
+def screen() -> tuple[int, bool]:
+    """The width of standard output, and whether it takes colour."""
+    console = Console()
+    return console.width, console.is_terminal and not console.no_color
+
+
 def rendered(lines: Iterable[RenderableType], width: int, color: bool) -> str:
     page = io.StringIO()
     console = Console(file=page, width=width, color_system="standard" if color else None)

@@ -1,5 +1,7 @@
 """Figures and comparisons in words, the same in every report."""
 
+import re
+
 from ticketproof.scoring.comparison import Comparison, Shift
 from ticketproof.scoring.statistics import Rate
 
@@ -18,6 +20,12 @@ def label(figure: str) -> str:
     if dot:
         return field if credit == "fields" else f"{field}, ungated"
     return _LABELS.get(figure, figure.replace("_", " "))
+
+
+def value(written: str) -> str:
+    """A label's JSON, without its quotes where it cannot then be taken for another value."""
+    plain = re.fullmatch(r'"(?!(?:true|false|null)")([^\W\d][^"\\]*)(?<! )"', written)
+    return clipped(plain[1] if plain else written, 120)
 
 
 def percent(share: float) -> str:
@@ -96,3 +104,7 @@ def moved_figures(comparison: Comparison) -> str:
         if shift.difference and name != "exact" and not name.startswith("ungated_fields.")
     ]
     return f"other figures, in points: {', '.join(moved)}" if moved else ""
+
+
+def clipped(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}… [{len(text):,} characters in all]"

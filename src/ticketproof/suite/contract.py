@@ -33,6 +33,7 @@ class Contract:
         self._top = branches(schema, schema)[0]
         self.description: str = self._top.get("description", "")
         self.fields = {name: self._field(name) for name in self._top["properties"]}
+        self.closed = self._top.get("additionalProperties") is False  # no other key is allowed
         self._validator = make_validator(schema)
 
     @cached_property

@@ -1,0 +1,111 @@
+"""`summary.md`: short enough for a comment on a pull request."""
+
+import re
+from collections.abc import Iterator
+
+from ticketproof.reporting import wording
+from ticketproof.reporting.overview import figure_table, findings
+from ticketproof.reporting.report import Report, Section
+from ticketproof.text import printable
+
+MAX_CHARACTERS = 60_000  # GitHub refuses a comment past 65,536
+_MAX_FIELDS = 10
+_MAX_BROKEN = 5
+_LEFT_OUT = {"time", "latency_median", "prompt_tokens", "answer_tokens"}
+_MARKS = {"passed": "✅", "failed": "❌", "skipped": "➖"}
+
+
+def render_markdown(report: Report) -> str:
+    text = "\n\n".join(filter(None, _blocks(report))) + "\n"
+    if len(text) > MAX_CHARACTERS:
+        return text[:MAX_CHARACTERS].rpartition("\n\n")[0] + "\n\nThe rest is in report.html.\n"
+    return text
+
+
+def _blocks(report: Report) -> Iterator[str]:
+    yield "## ticketproof"
+    if report.warning:
+        yield f"**{report.warning}**"
+    yield "\n".join(
+        f"- {_MARKS[gate.status]} **Gate {gate.status}:** {_escaped(str(gate))}"
+        for gate in report.gates
+    )
+    for section in report.sections:
+        yield f"### {_escaped(section.suite)}"
+        yield _escaped(f"{section.scope}, {', '.join(section.models)}")
+        yield "\n".join(_findings(section))
+        yield "\n".join(_table(section))
+        yield from _broken(section)
+        yield _notes(section.notes)
+    yield _notes(list(report.notes))
+    yield "Ranges are 95% intervals. Every ticket is in report.html or answers.jsonl."
+
+
+def _findings(section: Section) -> Iterator[str]:
+    for finding in findings(section):
+        yield f"- {_escaped(finding.subject)}: **{_escaped(finding.verdict)}**"
+        yield from (f"  - {_escaped(detail)}" for detail in finding.details)
+
+
+def _table(section: Section) -> Iterator[str]:
+    yield _row("", *(_escaped(run.mode) for run in section.runs))
+    yield _row("---", *["---:"] * len(section.runs))
+    few_fields = len(section.runs[0].contract.fields) <= _MAX_FIELDS
+    for figure, cells in figure_table(section).items():
+        if figure not in _LEFT_OUT and (few_fields or "." not in figure):
+            name = "↳ " * ("." in figure) + wording.label(figure)
+            texts = [name, *(f"{c.value} ({c.aside})" if c.aside else c.value for c in cells)]
+            bold = "**" * (figure == "exact")
+            yield _row(*(f"{bold}{_escaped(text)}{bold}" for text in texts))
+
+
+def _broken(section: Section) -> Iterator[str]:
+    broken = [
+        (run, *comparison.pairs[name])
+        for run in section.runs
+        if (comparison := run.against_baseline)
+        for name, change in comparison.changes.items()
+        if change == "broken"
+    ]
+    if not broken:
+        return
+    shown = f", the first {_MAX_BROKEN}" if len(broken) > _MAX_BROKEN else ""
+    yield f"<details><summary>{len(broken):,} broken{shown}</summary>"
+    lines = [_row("mode", "ticket", "text", "was, rightly", "is now"), _row(*["---"] * 5)]
+    for run, old, new in broken[:_MAX_BROKEN]:
+        now = new.answer.error or new.answer.raw
+        lines.append(
+            _row(*map(_code, (run.mode, new.ticket.id, new.ticket.text, old.answer.raw, now)))
+        )
+    yield "\n".join(lines)
+    yield "</details>"
+
+
+def _notes(notes: list[str]) -> str:
+    """In a code block, since a note may hold a command, or quote a server."""
+    if not notes:
+        return ""
+    text = "\n".join(printable(line) for note in notes for line in note.split("\n") if line)
+    fence = "``" + _longer_backticks(text)
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def _row(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|~&$@#]|\b_|_\b", r"\\\g<0>", printable(text))
+
+
+def _code(text: str) -> str:
+    """A code span for a table: the one place where GitHub links no URL and pings no @name."""
+    shown = printable(wording.clipped(text, 160))
+    # A table takes `\|` for a bar; parsers disagree when another backslash comes first.
+    shown = shown.replace("\\|", "\\ |").replace("|", "\\|")
+    ticks = _longer_backticks(shown)
+    return f"{ticks} {shown} {ticks}"
+
+
+def _longer_backticks(text: str) -> str:
+    return "`" + max(re.findall("`+", text), key=len, default="")
