@@ -15,6 +15,7 @@ from ticketproof.backends.server.keywords import unenforced
 from ticketproof.backends.server.llama import LlamaCpp, model_name
 from ticketproof.backends.server.pool import Pool
 from ticketproof.backends.server.process import Address, start
+from ticketproof.backends.server.survey import Survey, survey
 from ticketproof.errors import TicketproofError
 from ticketproof.settings import Settings
 from ticketproof.suite import Contract
@@ -90,16 +91,13 @@ class ServerBackend:
         if self._ours:
             return self._llama.identity()
         endpoints = self._connect().endpoints
-        names = {_short_name(endpoint.served.model) for endpoint in endpoints}
-        if len(names) > 1:
-            raise TicketproofError(f"the servers have different models: {', '.join(sorted(names))}")
         details = {
             "device": ", ".join(endpoint.client.url for endpoint in endpoints),
             "server": ", ".join(sorted({endpoint.served.kind for endpoint in endpoints})),
             "concurrency": self._settings.concurrency,
             **SAMPLING,
         }
-        return Identity(f"{names.pop()}@server", details, repeatable=False)
+        return Identity(f"{_common_model(endpoints)}@server", details, repeatable=False)
 
     def _connect(self) -> Pool:
         if self._pool is None:
@@ -108,10 +106,11 @@ class ServerBackend:
                 # Workers take turns, so waiting for a slot is neither latency nor a time-out.
                 self._turn = address.turn()
                 client = self._client(address.url, address.key())
-                endpoints = [Endpoint(client, None, address.last_words)]
+                endpoints = [Endpoint(client, Survey("llama.cpp"), address.last_words)]
             else:
                 clients = [self._client(url, read_key()) for url in self._servers]
-                endpoints = [Endpoint(client, self._settings.model) for client in clients]
+                endpoints = [Endpoint(c, survey(c, self._settings.model)) for c in clients]
+                _common_model(endpoints)
             self._pool = Pool(endpoints, self._settings.concurrency, self._settings.retries)
         return self._pool
 
@@ -127,6 +126,13 @@ def _check_numbers(settings: Settings) -> None:
         raise TicketproofError(f"the time-out must be above 0 and at most {MAX_TIMEOUT} seconds")
     if settings.retries < 0:
         raise TicketproofError("the number of retries cannot be negative")
+
+
+def _common_model(endpoints: Sequence[Endpoint]) -> str:
+    names = {_short_name(endpoint.served.model) for endpoint in endpoints}
+    if len(names) > 1:
+        raise TicketproofError(f"the servers have different models: {', '.join(sorted(names))}")
+    return names.pop()
 
 
 def _short_name(model: str) -> str:

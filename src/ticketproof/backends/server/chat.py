@@ -9,6 +9,7 @@ from ticketproof.backends.server.client import Client, Failure, dig
 from ticketproof.suite import Contract
 
 SAMPLING = {"temperature": 0, "seed": 17}
+NOT_ENFORCED = "the server did not enforce the schema"
 _FINISH_REASONS: dict[str, FinishReason] = {"stop": "eos", "length": "length"}
 
 
@@ -45,7 +46,7 @@ def read_reply(reply: Any, contract: Contract | None, client: Client) -> Answer:
         raise Failure(f"the reply's finish_reason is {client.quote(reason)}, not stop or length")
     notes = ["the server set the model's reasoning apart from its answer"] if thought else []
     if contract and finish_reason == "eos" and not _fits(raw, contract):
-        notes.append("the server did not enforce the schema")
+        notes.append(NOT_ENFORCED)
     return Answer(
         client.conceal(raw),
         finish_reason,

@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 from ticketproof.backends.base import Request
 from ticketproof.backends.server.client import Failure
-from ticketproof.backends.server.survey import Survey
+from ticketproof.backends.server.survey import OTHER, Survey
 
 _SMALLEST_CONTEXT = 512  # below it, a low count is poor bookkeeping rather than a cut
-_REFUSE_OVERLONG = ("llama.cpp", "vLLM")
 
 
 def check_whole(
@@ -20,9 +19,9 @@ def check_whole(
         raise _cut(f"it read {read} tokens of at least {words}")
     if served.context is None:
         return
-    # Ollama cuts to the context or, in later releases, to about half of it. Either way the
-    # count then stays the same when the ticket grows.
-    may_be_cut = served.kind not in _REFUSE_OVERLONG and read >= served.context // 2
+    # llama.cpp and vLLM refuse. Ollama cuts to the context or, in later releases, to about half
+    # of it: either way, the count then stays the same when the ticket grows.
+    may_be_cut = served.kind == OTHER and read >= served.context // 2
     if read >= served.context or (may_be_cut and recount() == read):
         raise _cut(f"it read {read} tokens, and its context holds {served.context}")
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from ticketproof.answer import Answer
 from ticketproof.backends.base import Request
-from ticketproof.backends.server.chat import count, read_reply, write_body
+from ticketproof.backends.server.chat import NOT_ENFORCED, count, read_reply, write_body
 from ticketproof.backends.server.client import Client, Failure, Unreachable, dig, listed
 from ticketproof.backends.server.context import check_whole
 from ticketproof.backends.server.control import defuse
-from ticketproof.backends.server.survey import ask_context, standing_problem, survey
+from ticketproof.backends.server.survey import OTHER, Survey, ask_context, standing_problem
 from ticketproof.errors import TicketproofError
 
 WARM_UPS = 2
@@ -23,12 +23,16 @@ _EXTRAS: dict[str, dict[str, Any]] = {
 }
 
 
+class Stopped(Unreachable):
+    transient = False  # nobody will start our own server again
+
+
 class Endpoint:
     def __init__(
-        self, client: Client, model: str | None, last_words: Callable[[], str] | None = None
+        self, client: Client, served: Survey, last_words: Callable[[], str] | None = None
     ) -> None:
         self.client = client
-        self.served = survey(client, model)
+        self.served = served
         self._last_words = last_words  # of a server that we started
         self._in_use = False
 
@@ -39,7 +43,7 @@ class Endpoint:
             if not self._in_use and (problem := standing_problem(failure, self.client.url)):
                 raise TicketproofError(problem)
         self._in_use = True
-        if self.served.context is None:
+        if self.served.kind == OTHER and self.served.context is None:
             self.served = replace(self.served, context=ask_context(self.client, self.served.model))
 
     def attempt(self, request: Request) -> tuple[Answer, Failure | None]:
@@ -54,12 +58,19 @@ class Endpoint:
             if answer.prompt_tokens:
                 recount = partial(self._count_padded, request)
                 check_whole(request, answer.prompt_tokens, self.served, recount)
-        except Failure as failure:
-            if isinstance(failure, Unreachable) and self._last_words:
-                failure.args, failure.transient = (self._last_words(),), False
+        except Failure as caught:
+            failure = self._explain(caught, request)
             seconds = time.perf_counter() - started
             return replace(Answer.failed(str(failure), seconds), notes=notes), failure
         return replace(answer, seconds=seconds, notes=notes + answer.notes), None
+
+    def _explain(self, failure: Failure, request: Request) -> Failure:
+        if isinstance(failure, Unreachable) and self._last_words:
+            return Stopped(self._last_words())
+        if request.contract and "Failed to parse input" in str(failure):
+            # llama.cpp goes on without a grammar that fails to compile, then trips on the text.
+            return Failure(f"{NOT_ENFORCED}: {failure}")
+        return failure
 
     def _complete(self, request: Request) -> Any:
         body = write_body(request, self.served.model) | _EXTRAS.get(self.served.kind, {})

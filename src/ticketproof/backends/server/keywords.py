@@ -1,13 +1,17 @@
 """The parts of a contract that a server may accept and then not enforce."""
 
+import re
+
 from jsonschema import Draft202012Validator
 
 from ticketproof.suite import Contract
 from ticketproof.suite.schema import Schema, types_of, walk
 
 # What llama.cpp turns into a grammar. No protocol says what another server does.
-_ENFORCED = {"enum", "const", "properties", "required", "additionalProperties"}
-_ENFORCED |= {"items", "minItems", "maxItems"}
+_ENFORCED = {"enum", "const", "properties", "required", "additionalProperties", "items"}
+_COUNTS = {"minItems", "maxItems", "minLength", "maxLength"}
+_MAX_COUNT = 1999  # beyond it, or with a class such as \d, the grammar does not compile
+_PLAIN_PATTERN = re.compile(r"\^(?!.*(\\[bdsw]|\(\?)).*\$", re.IGNORECASE)
 _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 _FORMATS = {"date", "time", "date-time", "uuid"}
 
@@ -29,9 +33,9 @@ def _is_enforced(keyword: str, schema: Schema) -> bool:
     if keyword in _BOUNDS:
         return set(types_of(schema)) <= {"integer", "null"}
     if keyword == "pattern":
-        return bool(schema[keyword].startswith("^") and schema[keyword].endswith("$"))
+        return bool(_PLAIN_PATTERN.fullmatch(schema[keyword]))
     if keyword == "format":
         return schema[keyword] in _FORMATS
-    if keyword in ("minLength", "maxLength"):
-        return not schema.keys() & {"pattern", "format"}
+    if keyword in _COUNTS:
+        return schema[keyword] <= _MAX_COUNT and not schema.keys() & {"pattern", "format"}
     return keyword in _ENFORCED

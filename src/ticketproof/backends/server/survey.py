@@ -19,14 +19,15 @@ from ticketproof.errors import TicketproofError
 
 READY_SECONDS = 600
 POLL_SECONDS = 0.05
+OTHER = "OpenAI-compatible"
 _KINDS = {"llamacpp": "llama.cpp", "vllm": "vLLM"}  # by a model's `owned_by`
 
 
 @dataclass(frozen=True)
 class Survey:
     kind: str
-    model: str
-    context: int | None  # tokens
+    model: str = "default"
+    context: int | None = None  # tokens
 
 
 def survey(client: Client, model: str | None) -> Survey:
@@ -40,7 +41,7 @@ def survey(client: Client, model: str | None) -> Survey:
             raise TicketproofError(standing_problem(failure, client.url)) from None
         cards = []  # a gateway may offer nothing but completions
     by_name = {client.conceal(name): c for c in cards if isinstance(name := dig(c, "id"), str)}
-    kind = _KINDS.get(str(dig(cards, 0, "owned_by")), "OpenAI-compatible")
+    kind = _KINDS.get(str(dig(cards, 0, "owned_by")), OTHER)
     if len(by_name) == 1 and (model is None or kind == "llama.cpp"):
         [model] = by_name  # llama.cpp answers with its one model, whatever name is asked for
     elif model is None and by_name:
@@ -48,7 +49,7 @@ def survey(client: Client, model: str | None) -> Survey:
         raise TicketproofError(f"{client.url} serves several models; name one of {names}")
     card = by_name.get(model or "")
     context = count(card, "max_model_len") or count(card, "meta", "n_ctx")
-    return Survey(kind, model or "default", context)
+    return Survey(kind, model or Survey.model, context)
 
 
 def ask_context(client: Client, model: str) -> int | None:
