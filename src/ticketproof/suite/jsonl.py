@@ -1,6 +1,7 @@
 """Reading JSON and JSON Lines that users wrote, with errors that name the line."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from json import JSONDecodeError
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,22 @@ from ticketproof import strict
 from ticketproof.errors import TicketproofError
 from ticketproof.files import read_text
 
+_SLIPS = {
+    r"```": "remove the Markdown code fence",
+    r"//|/\*|#": "JSON has no comments",
+    r"[“”‘’']": 'JSON needs straight double quotes, "',
+    r"\xa0": "replace the no-break space with an ordinary one",
+    r"[]}]|,\s*([]}]|$)": "look for a comma too many",
+}
 
-def decode_at(text: str, path: Path, line: int = 1) -> Any:
+
+def decode_at(text: str, path: Path | str, line: int = 1) -> Any:
     try:
         return strict.decode(text)
     except JSONDecodeError as error:
         cause = f"not valid JSON: {error.msg} (column {error.colno})"
+        rest = text[error.pos :]
+        cause += next((f"; {fix}" for slip, fix in _SLIPS.items() if re.match(slip, rest)), "")
         raise TicketproofError(f"{path}:{line + error.lineno - 1}: {cause}") from None
     except ValueError as error:
         raise TicketproofError(f"{path}:{line}: {error}") from None
@@ -23,9 +34,16 @@ def decode_at(text: str, path: Path, line: int = 1) -> Any:
 def read_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object of a JSON Lines file, with its line number."""
     # Not `splitlines`: JSON strings may hold U+2028 and its like unescaped.
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if line.strip():
-            value = decode_at(line, path, number)
+    return decode_lines(read_text(path).split("\n"), path)
+
+
+def decode_lines(lines: Iterable[str], path: Path | str) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, raw in enumerate(lines, 1):
+        # Files that were joined end to end have a byte-order mark at each joint.
+        if line := raw.removeprefix("\ufeff").rstrip():
+            value = None if line == "{" or line[0] == "[" else decode_at(line, path, number)
             if not isinstance(value, dict):
-                raise TicketproofError(f"{path}:{number}: each line must be one JSON object")
+                raise TicketproofError(
+                    f"{path}:{number}: each line must be one whole JSON object, in no array"
+                )
             yield number, value

@@ -1,0 +1,125 @@
+"""For applications: load a suite once, then classify tickets with the code that was measured."""
+
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+from ticketproof.backends import open_backend
+from ticketproof.errors import TicketproofError
+from ticketproof.exports.cells import ticket_text
+from ticketproof.exports.header import positions
+from ticketproof.files import digest
+from ticketproof.modes import open_mode
+from ticketproof.prediction import Prediction, to_prediction
+from ticketproof.settings import Settings
+from ticketproof.strict import compact
+from ticketproof.suite import Suite, load_suite
+from ticketproof.suite.memory import suite_in_memory
+from ticketproof.suite.tickets import MAX_TEXT_CHARACTERS
+
+TicketInput = str | Mapping[str, Any]  # a text, or a row that has the suite's text columns
+
+
+class HasSchema(Protocol):
+    def model_json_schema(self) -> dict[str, Any]: ...
+
+
+class Classifier:
+    """A suite's model, loaded once. Threads may share it; they take turns, batch by batch."""
+
+    def __init__(
+        self, suite: str | Path | Suite, mode: str | None = None, settings: Settings | None = None
+    ) -> None:
+        self.suite = suite if isinstance(suite, Suite) else load_suite(suite)
+        self.mode = mode or ("fitted" if self.suite.has("dev") else "constrained")
+        settings = settings or Settings()
+        self._lock = threading.Lock()
+        self._closed = False
+        self._backend = open_backend(settings)
+        with ExitStack() as on_failure:
+            on_failure.callback(self._backend.close)
+            self._mode = open_mode(self.mode, self.suite, self._backend, settings)
+            self.notes = (*self._mode.check(), *self._mode.prepare())
+            self.batch_size = self._mode.batch_size()
+            on_failure.pop_all()
+
+    @classmethod
+    def from_schema(
+        cls,
+        schema: Mapping[str, Any] | HasSchema,
+        mode: str | None = None,
+        settings: Settings | None = None,
+        *,
+        examples: Iterable[tuple[str, Mapping[str, Any]]] = (),
+        prompt: str | None = None,
+    ) -> Self:
+        """From a JSON Schema or a Pydantic model. `examples` take the place of `dev.jsonl`."""
+        plain = schema.model_json_schema() if hasattr(schema, "model_json_schema") else schema
+        cleaned = [(ticket_text([text]), expected) for text, expected in examples]
+        return cls(suite_in_memory(plain, cleaned, prompt), mode, settings)
+
+    def classify(self, ticket: TicketInput) -> Prediction:
+        return self._classify_batch([ticket])[0]
+
+    def classify_many(self, tickets: Iterable[TicketInput]) -> list[Prediction]:
+        """A prediction for each ticket, in order. Much faster than one ticket at a time."""
+        return list(self.stream(tickets))
+
+    def stream(self, tickets: Iterable[TicketInput]) -> Iterator[Prediction]:
+        """Like `classify_many`, reading only one batch ahead."""
+        if isinstance(tickets, str | Mapping):
+            raise TicketproofError("expected several tickets; `classify` takes a single one")
+        remaining = iter(tickets)
+        while batch := list(islice(remaining, self.batch_size)):
+            yield from self._classify_batch(batch)
+
+    def fingerprint(self) -> str:
+        """Changes whenever the contract, prompt, dev labels, mode or model do."""
+        suite, who = self.suite, self._mode.identity()
+        task = [suite.contract.digest, suite.prompt, suite.token_limit, suite.options.precision]
+        return digest([*task, self.mode, who.model, dict(who.details)])
+
+    def close(self) -> None:
+        """Let go of the model, and stop a server that was started for it."""
+        with self._lock:
+            if not self._closed:
+                self._closed = True
+                self._backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _classify_batch(self, tickets: list[TicketInput]) -> list[Prediction]:
+        texts = [self._text(ticket) for ticket in tickets]
+        refusals = [_refusal(text) for text in texts]
+        asked = [text for text, refusal in zip(texts, refusals, strict=True) if not refusal]
+        with self._lock:
+            if self._closed:
+                raise TicketproofError("the classifier is closed")
+            answers = iter(self._mode.answer(asked) if asked else ())
+        contract = self.suite.contract
+        return [refusal or to_prediction(next(answers), contract) for refusal in refusals]
+
+    def _text(self, ticket: TicketInput) -> str:
+        if isinstance(ticket, str):
+            return ticket_text([ticket])
+        if not isinstance(ticket, Mapping):
+            raise TicketproofError(f"a ticket is a text or a row, not {type(ticket).__name__}")
+        names, values, cells = list(map(str, ticket)), list(ticket.values()), []
+        for name in self.suite.options.text_columns or ("text",):
+            if not (found := positions(name, names)):
+                raise TicketproofError(f"no column {compact(name)} among {compact(names)}")
+            cells += [values[position] for position in found]
+        return ticket_text(cells)
+
+
+def _refusal(text: str) -> Prediction | None:
+    if len(text) > MAX_TEXT_CHARACTERS:
+        return Prediction(None, f"longer than the limit of {MAX_TEXT_CHARACTERS:,} characters")
+    return None if text else Prediction(None, "no text")

@@ -1,0 +1,1 @@
+"""Labelling a file of new tickets: streamed, resumable, and safe to open in a spreadsheet."""

@@ -1,0 +1,124 @@
+"""From the rows of an export to a contract and labelled tickets."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from ticketproof.errors import TicketproofError
+from ticketproof.exports.cells import tidy
+from ticketproof.exports.entries import Entry, Recipe, read_entries
+from ticketproof.exports.header import positions
+from ticketproof.exports.labels import Labels, infer_labels, match_labels
+from ticketproof.exports.numbers import AmbiguousNumber
+from ticketproof.exports.table import Table
+from ticketproof.strict import compact
+from ticketproof.suite import Contract, Ticket
+
+UNLABELLED = "no label; --keep-unlabelled reads that as null"
+
+
+@dataclass(frozen=True)
+class Draft:
+    contract: Contract
+    tickets: list[Ticket]
+    merged: dict[str, dict[str, str | None]]  # by field, each spelling that became another
+    left_out: dict[str, list[int]]  # lines, by reason
+
+
+def draft_suite(table: Table, recipe: Recipe) -> Draft:
+    entries, left_out = read_entries(table, recipe)
+    names = _field_names(recipe)
+    fields = _read_fields(table.source, names, entries, recipe)
+    # No category at all means that nobody has labelled the ticket; no amount is an answer.
+    has_choices = any("enum" in labels.schema for labels in fields.values())
+    unlabelled = [entry.line for entry in entries if not any(entry.spellings)]
+    if unlabelled and has_choices and not recipe.keep_unlabelled and not recipe.contract:
+        left_out[UNLABELLED] = unlabelled
+        entries = [entry for entry in entries if any(entry.spellings)]
+        fields = _read_fields(table.source, names, entries, recipe)
+    contract = recipe.contract or _contract(fields)
+
+    @cache
+    def read(spellings: tuple[str, ...]) -> dict[str, Any] | str:
+        return _expected(dict(zip(names, spellings, strict=True)), fields, contract, recipe)
+
+    tickets = []
+    for entry in entries:
+        if isinstance(expected := read(entry.spellings), str):
+            left_out.setdefault(expected, []).append(entry.line)
+        else:
+            tickets.append(Ticket(entry.id, entry.text, expected))
+    return Draft(contract, tickets, {name: _merged(fields[name]) for name in names}, left_out)
+
+
+def _field_names(recipe: Recipe) -> list[str]:
+    if not recipe.contract:
+        return [tidy(label) for label in recipe.labels]
+    known, names = list(recipe.contract.fields), []
+    for label in recipe.labels:
+        if not (found := positions(label, known)):
+            raise TicketproofError(
+                f"the schema has no field {compact(label)}, only {compact(known)}"
+            )
+        names.append(known[found[0]])
+    if missing := [n for n, f in recipe.contract.fields.items() if f.required and n not in names]:
+        raise TicketproofError(f"the schema requires {compact(missing)}; give each as --label")
+    return names
+
+
+def _read_fields(
+    source: str, names: list[str], entries: list[Entry], recipe: Recipe
+) -> dict[str, Labels]:
+    fields = {}
+    for index, name in enumerate(names):
+        spellings = Counter(entry.spellings[index] for entry in entries)
+        try:
+            if recipe.contract:
+                fields[name] = match_labels(spellings, recipe.contract, name, recipe.decimal)
+            elif any(spellings) or not entries:
+                fields[name] = infer_labels(spellings, recipe.decimal)
+            else:
+                raise TicketproofError(
+                    f"{source}: the column {compact(name)} is empty in every row"
+                )
+        except AmbiguousNumber as error:
+            line = next(entry.line for entry in entries if entry.spellings[index] == error.text)
+            raise TicketproofError(f"{source}:{line}: {name}: {error}") from None
+    return fields
+
+
+def _contract(fields: dict[str, Labels]) -> Contract:
+    return Contract(
+        {
+            "description": "Label a support ticket.",
+            "type": "object",
+            "properties": {name: labels.schema for name, labels in fields.items()},
+            "required": list(fields),
+            "additionalProperties": False,
+        }
+    )
+
+
+def _expected(
+    spellings: dict[str, str], fields: dict[str, Labels], contract: Contract, recipe: Recipe
+) -> dict[str, Any] | str:
+    """A row's label, or why it has none."""
+    expected = {}
+    for name, text in spellings.items():
+        if text not in fields[name].values:
+            return f"{name} is not a number"
+        value, field = fields[name].values[text], contract.fields[name]
+        if value is not None or "null" in field.types:
+            expected[name] = value
+        elif field.required:
+            return f"no {name}"
+    return (recipe.contract and contract.problem(expected)) or expected
+
+
+def _merged(labels: Labels) -> dict[str, str | None]:
+    return {
+        text: value
+        for text, value in labels.values.items()
+        if text and isinstance(value, str | None) and text != value
+    }

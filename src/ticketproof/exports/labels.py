@@ -1,0 +1,125 @@
+"""From the spellings in a label column to a field's schema and values."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ticketproof import strict
+from ticketproof.exports.cells import fold, tidy
+from ticketproof.exports.numbers import read_numbers
+from ticketproof.suite import Contract
+from ticketproof.suite.contract import MAX_FIELD_VALUES
+from ticketproof.suite.schema import Schema
+
+_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
+_NOTHING = {"", "-", "n/a", "na", "nan", "none", "null"}  # among numbers or booleans
+_MAX_CODES = 12
+_FEW_VALUES = 20
+
+
+@dataclass(frozen=True)
+class Labels:
+    schema: Schema
+    values: dict[str, Any]  # by spelling; one that is missing here is no value of the field
+
+
+def infer_labels(spellings: Counter[str], decimal: str | None) -> Labels:
+    said = Counter({text: n for text, n in spellings.items() if fold(text) not in _NOTHING})
+    if said and all(fold(text) in _BOOLEANS for text in said):
+        labels = Labels({"type": "boolean"}, {text: _BOOLEANS[fold(text)] for text in said})
+    elif not (labels := _numbers(said, decimal)).values:
+        said = Counter({text: n for text, n in spellings.items() if text})
+        labels = _words(said)
+    if empty := spellings.keys() - said.keys():
+        return Labels(_nullable(labels.schema), labels.values | dict.fromkeys(empty))
+    return labels
+
+
+def match_labels(
+    spellings: Iterable[str], contract: Contract, name: str, decimal: str | None
+) -> Labels:
+    """Read the spellings as values of a field that exists. The contract judges them later."""
+    field, texts = contract.fields[name], list(spellings)
+    words = [value for value in contract.values(name) or () if isinstance(value, str)]
+    alike = _by_fold(words)
+    numeric = {"integer", "number"} & set(field.types)
+    numbers = read_numbers(texts, decimal) if numeric else {}
+
+    def read(text: str) -> Any:
+        if len(candidates := alike.get(fold(text), [])) == 1 or text in candidates:
+            return text if text in candidates else candidates[0]
+        if not text:
+            return None
+        if text in numbers:
+            return numbers[text]
+        if "boolean" in field.types and fold(text) in _BOOLEANS:
+            return _BOOLEANS[fold(text)]
+        if {"array", "object"} & set(field.types):
+            with suppress(ValueError):
+                return strict.decode(text)
+        is_free_text = "string" in field.types and not words
+        return None if fold(text) in _NOTHING and not is_free_text else text
+
+    return Labels(field.schema, {text: read(text) for text in texts})
+
+
+def _numbers(said: Counter[str], decimal: str | None) -> Labels:
+    """Numbers, unless the column is a list of choices of which some are digits."""
+    numbers = read_numbers(said, decimal)
+    varied = len(said) > _FEW_VALUES or 2 * len(said) > said.total()
+    coded = any(text.isdigit() and text not in numbers for text in said)  # as in 007
+    if coded or (len(numbers) < len(said) and not (varied and len(numbers) >= 0.75 * len(said))):
+        return Labels({}, {})
+    if not all(isinstance(number, int) for number in numbers.values()):
+        return Labels({"type": "number"}, numbers)
+    counts: Counter[float] = Counter()
+    for text, number in numbers.items():
+        counts[number] += said[text]
+    # A scale such as 1 to 4: each step is common, so there is hardly one that was never seen.
+    if numbers and len(counts) <= _MAX_CODES and min(counts.values()) >= 3:
+        steps = sorted(counts)
+        if steps[-1] - steps[0] == len(steps) - 1 > 0:
+            return Labels({"type": "integer", "enum": steps}, numbers)
+    return Labels({"type": "integer"}, numbers)
+
+
+def _words(said: Counter[str]) -> Labels:
+    styles = Counter(_style(text) for text in said.elements())
+    values: dict[str, str] = {}
+    met_once = 0
+    for texts in _by_fold(said).values():
+        votes: Counter[str] = Counter()
+        for text in texts:
+            votes[tidy(text)] += said[text]
+        usual = max(votes, key=lambda text: (votes[text], styles[_style(text)], -len(text), text))
+        values |= dict.fromkeys(texts, usual)
+        met_once += votes.total() == 1
+    choices = sorted(set(values.values()))
+    # When most values are met only once, the next ticket will bring a new one.
+    open_ended = len(choices) > _FEW_VALUES and 2 * met_once > said.total()
+    if open_ended or len(choices) > MAX_FIELD_VALUES:
+        as_written = {text: tidy(text) for text in said}
+        return Labels({"type": "string", "maxLength": 2 * max(map(len, said))}, as_written)
+    return Labels({"enum": choices}, values)
+
+
+def _by_fold(texts: Iterable[str]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for text in texts:
+        groups[fold(text)].append(text)
+    return groups
+
+
+def _style(text: str) -> tuple[bool, bool]:
+    return text.islower(), text.isupper()
+
+
+def _nullable(schema: Schema) -> Schema:
+    wider = dict(schema)
+    if "type" in schema:
+        wider["type"] = [schema["type"], "null"]
+    if "enum" in schema:
+        wider["enum"] = [*schema["enum"], None]
+    return wider
