@@ -30,10 +30,9 @@ def draft_suite(table: Table, recipe: Recipe) -> Draft:
     entries, left_out = read_entries(table, recipe)
     names = _field_names(recipe)
     fields = _read_fields(table.source, names, entries, recipe)
-    # No category at all means that nobody has labelled the ticket; no amount is an answer.
-    has_choices = any("enum" in labels.schema for labels in fields.values())
     unlabelled = [entry.line for entry in entries if not any(entry.spellings)]
-    if unlabelled and has_choices and not recipe.keep_unlabelled and not recipe.contract:
+    inferring = not (recipe.keep_unlabelled or recipe.contract)
+    if unlabelled and inferring and _has_usual_choice(entries, list(fields.values())):
         left_out[UNLABELLED] = unlabelled
         entries = [entry for entry in entries if any(entry.spellings)]
         fields = _read_fields(table.source, names, entries, recipe)
@@ -77,7 +76,7 @@ def _read_fields(
             if recipe.contract:
                 fields[name] = match_labels(spellings, recipe.contract, name, recipe.decimal)
             elif any(spellings) or not entries:
-                fields[name] = infer_labels(spellings, recipe.decimal)
+                fields[name] = infer_labels(spellings, recipe.decimal, _quoted(entries, index))
             else:
                 raise TicketproofError(
                     f"{source}: the column {compact(name)} is empty in every row"
@@ -86,6 +85,21 @@ def _read_fields(
             line = next(entry.line for entry in entries if entry.spellings[index] == error.text)
             raise TicketproofError(f"{source}:{line}: {name}: {error}") from None
     return fields
+
+
+def _has_usual_choice(entries: list[Entry], fields: list[Labels]) -> bool:
+    """Where a category is nearly always set, an empty row was never labelled: it is not null."""
+    rows = [entry.spellings for entry in entries if any(entry.spellings)]
+    return any(
+        "enum" in labels.schema and sum(bool(row[index]) for row in rows) >= 0.8 * len(rows)
+        for index, labels in enumerate(fields)
+    )
+
+
+def _quoted(entries: list[Entry], index: int) -> bool:
+    pairs = [(e.spellings[index], e.text) for e in entries if e.spellings[index]]
+    sample = pairs[:: 1 + len(pairs) // 1000]
+    return sum(value.casefold() in text.casefold() for value, text in sample) > 0.8 * len(sample)
 
 
 def _contract(fields: dict[str, Labels]) -> Contract:

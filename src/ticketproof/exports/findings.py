@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from ticketproof.exports.draft import Draft
+from ticketproof.exports.numbers import DECIMAL_MARKS, parse_number
 from ticketproof.exports.split import Split
 from ticketproof.strict import compact
 from ticketproof.suite import Field
@@ -47,6 +48,10 @@ def _field(field: Field, draft: Draft, split: Split) -> Iterator[str]:
             yield f"  and {len(ranked) - _MAX_LABELS:,} more"
         if rare := [value for value in ranked if dev[value] < RARE]:
             yield f"  Too rare to learn well (under {RARE} dev tickets): {_some(rare)}"
+    words = [value for value in field.schema.get("enum", ()) if isinstance(value, str)]
+    others = [word for word in words if all(parse_number(word, m) is None for m in DECIMAL_MARKS)]
+    if 0 < 2 * len(others) < len(words):
+        yield f"  Read as words, not numbers, because of {_some(map(compact, others))}"
     if merged := draft.merged.get(field.name):
         pairs = (f"{compact(text)} -> {compact(value)}" for text, value in merged.items())
         yield f"  Spellings merged: {_some(pairs, _MAX_LABELS)}"

@@ -25,13 +25,14 @@ class Labels:
     values: dict[str, Any]  # by spelling; one that is missing here is no value of the field
 
 
-def infer_labels(spellings: Counter[str], decimal: str | None) -> Labels:
+def infer_labels(spellings: Counter[str], decimal: str | None, quoted: bool) -> Labels:
+    """`quoted` says that the values are mostly found in their tickets, as names are."""
     said = Counter({text: n for text, n in spellings.items() if fold(text) not in _NOTHING})
     if said and all(fold(text) in _BOOLEANS for text in said):
         labels = Labels({"type": "boolean"}, {text: _BOOLEANS[fold(text)] for text in said})
     elif not (labels := _numbers(said, decimal)).values:
         said = Counter({text: n for text, n in spellings.items() if text})
-        labels = _words(said)
+        labels = _words(said, quoted)
     if empty := spellings.keys() - said.keys():
         return Labels(_nullable(labels.schema), labels.values | dict.fromkeys(empty))
     return labels
@@ -85,7 +86,7 @@ def _numbers(said: Counter[str], decimal: str | None) -> Labels:
     return Labels({"type": "integer"}, numbers)
 
 
-def _words(said: Counter[str]) -> Labels:
+def _words(said: Counter[str], quoted: bool) -> Labels:
     styles = Counter(_style(text) for text in said.elements())
     values: dict[str, str] = {}
     met_once = 0
@@ -97,8 +98,8 @@ def _words(said: Counter[str]) -> Labels:
         values |= dict.fromkeys(texts, usual)
         met_once += votes.total() == 1
     choices = sorted(set(values.values()))
-    # When most values are met only once, the next ticket will bring a new one.
-    open_ended = len(choices) > _FEW_VALUES and 2 * met_once > said.total()
+    # The share of values met only once is the chance that the next ticket brings a new one.
+    open_ended = len(choices) > _FEW_VALUES and met_once / said.total() > (0.1 if quoted else 0.5)
     if open_ended or len(choices) > MAX_FIELD_VALUES:
         as_written = {text: tidy(text) for text in said}
         return Labels({"type": "string", "maxLength": 2 * max(map(len, said))}, as_written)

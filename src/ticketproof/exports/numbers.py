@@ -10,6 +10,7 @@ from ticketproof.strict import compact
 
 DECIMAL_MARKS = (".", ",")
 _CURRENCY = re.compile(r"^([+-]?)[$€£¥₹] ?|(?<=\d) ?[$€£¥₹]$")
+_ACCOUNTING = re.compile(r"^\((.+)\)$|^(.+)-$")  # (5) and 5- are -5
 # No leading zero: 007 is a code, and 0.125 has no thousands.
 _NUMBER = r"[+-]?(?:[1-9]\d{{0,2}}(?:[{0} ']\d{{3}})+|[1-9]\d*|0|(?=[{1}]))(?:[{1}]\d+)?"
 _PATTERNS = {
@@ -27,7 +28,7 @@ class AmbiguousNumber(ValueError):
 
 def parse_number(text: str, mark: str) -> int | float | None:
     """The number that `text` spells with this decimal mark. A whole one is an integer."""
-    plain = _CURRENCY.sub(r"\1", fold(text))
+    plain = _CURRENCY.sub(r"\1", _ACCOUNTING.sub(r"-\1\2", fold(text)))
     if len(plain) > 100 or not _PATTERNS[mark].fullmatch(plain):
         return None
     number = Decimal(re.sub(rf"[^\de+{mark}-]", "", plain).replace(mark, "."))

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import math
 import shutil
 import sys
 import tempfile
@@ -17,7 +18,8 @@ from ticketproof.errors import TicketproofError
 STANDARD_INPUT = Path("-")
 _SAMPLE_BYTES = 4 << 20
 # Other code pages cannot be told apart on a few accents, so they must be named.
-_GUESSED = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_GUESSED = ["utf_8", "utf_32", "utf_16", "cp1252"]
+_MAX_CHAOS = 0.5  # Western text stays under 0.2; another script read as Western is over 1
 _ADVICE = "save it as UTF-8, or name its encoding, as in --encoding cp1251"
 
 
@@ -68,9 +70,14 @@ class TextSource:
     def _guess(self) -> str:
         self._stream.seek(0)
         sample = b"".join(self._stream.readlines(_SAMPLE_BYTES))
-        sample += b"\0" * (len(sample) % 2)  # the other half of a line end in UTF-16
+        if sample.startswith(codecs.BOM_UTF16_LE):
+            sample += self._stream.read(len(sample) % 2)  # the other half of the line end
         # Not preemptive: a "charset=" inside a pasted e-mail says nothing about this file.
-        match = from_bytes(sample, cp_isolation=_GUESSED, preemptive_behaviour=False).best()
-        if match is None:
+        matches = from_bytes(
+            sample, cp_isolation=_GUESSED, threshold=math.inf, preemptive_behaviour=False
+        )
+        # By our order, not its score, which prefers "Â£5" to "£5".
+        match = min(matches, key=lambda match: _GUESSED.index(match.encoding), default=None)
+        if match is None or (match.encoding == "cp1252" and match.chaos > _MAX_CHAOS):
             raise TicketproofError(f"{self.name}: not text in a known encoding; {_ADVICE}")
         return "utf-8-sig" if match.bom and match.encoding == "utf_8" else match.encoding

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from ticketproof.errors import TicketproofError
 from ticketproof.strict import compact
@@ -26,9 +27,10 @@ def read_tickets(path: Path, contract: Contract) -> tuple[Ticket, ...]:
     tickets = []
     lines: dict[str, int] = {}
     fitting: set[str] = set()  # labels repeat, and validating is the slow part
+    listed = _listed_spellings(contract)
     for line, row in read_objects(path):
         try:
-            ticket = _ticket(row)
+            ticket = _ticket(row, listed)
             if (label := compact(ticket.expected)) not in fitting:
                 if problem := contract.problem(ticket.expected):
                     raise ValueError(f'"expected" does not fit the contract: {problem}')
@@ -41,7 +43,16 @@ def read_tickets(path: Path, contract: Contract) -> tuple[Ticket, ...]:
     return tuple(tickets)
 
 
-def _ticket(row: dict[str, Any]) -> Ticket:
+def _listed_spellings(contract: Contract) -> dict[str, dict[str, str]]:
+    """An accent may be saved apart from its letter. By field, how the contract saves each word."""
+    found: dict[str, dict[str, str]] = {}
+    for name in contract.fields:
+        words = [v for v in contract.values(name, limit=4096) or () if isinstance(v, str)]
+        found[name] = {normalize("NFC", w): w for w in words} | {w: w for w in words}
+    return found
+
+
+def _ticket(row: dict[str, Any], listed: dict[str, dict[str, str]]) -> Ticket:
     for key in ("id", "text", "expected"):
         if key not in row:
             raise ValueError(f'"{key}" is missing; the line has {compact(list(row))[:200]}')
@@ -52,4 +63,8 @@ def _ticket(row: dict[str, Any]) -> Ticket:
         raise ValueError('"text" must be a string')
     if len(text) > MAX_TEXT_CHARACTERS:
         raise ValueError(f'"text" is longer than the limit of {MAX_TEXT_CHARACTERS:,} characters')
-    return Ticket(str(name).strip(), text, expected, row)
+    for key, value in expected.items() if isinstance(expected, dict) else ():
+        if isinstance(value, str):
+            words, composed = listed.get(key, {}), normalize("NFC", value)
+            expected[key] = words.get(value) or words.get(composed, composed)
+    return Ticket(str(name).strip(), normalize("NFC", text), expected, row)
