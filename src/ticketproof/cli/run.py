@@ -30,6 +30,7 @@ def run(suites: list[str], **given: Any) -> None:
     given["snapshots"] = given["snapshots"] or "__snapshots__"
     folder = PACKAGE / "plugin" / "standalone"
     arguments = [str(folder), f"--config-file={folder / 'pytest.ini'}"]
+    arguments += ["--capture=no"] * sys.stdout.isatty()  # which turns the dots into a bar
     arguments += [f"--ticket-suite={suite}" for suite in suites]
     for option in _SHARED:
         arguments += _spelled(f"--ticket-{option.name}", given[option.key])

@@ -30,6 +30,10 @@ class Ledger:
     def has_outcomes(self) -> bool:
         return any(tally.outcomes for tally in self.tallies.values())
 
+    @property
+    def size(self) -> int:
+        return len(self._tests)
+
     def enrol(self, enrolment: Enrolment) -> Baseline | None:
         """Admit an examiner that has the same suite, code and model as everyone else."""
         trial = self.plan.trial(*enrolment.request)
@@ -56,12 +60,12 @@ class Ledger:
         }
 
     def heading(self) -> list[str]:
-        """Who answers, and on what."""
+        """Each model that answers, and its hardware."""
         lines = []
         for tally in self.tallies.values():
             facts = [tally.enrolment.provenance.get(k) for k in ("device", "processor", "dtype")]
-            hardware = ", ".join(map(str, filter(None, facts)))
-            lines.append(tally.enrolment.model + (f" on {hardware}" if hardware else ""))
+            if hardware := ", ".join(map(str, filter(None, facts))):
+                lines.append(f"{tally.enrolment.model} on {hardware}")
         return list(dict.fromkeys(lines))
 
     def record(self, test: str, outcome: Outcome) -> None:

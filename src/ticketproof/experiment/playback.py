@@ -6,7 +6,9 @@ from ticketproof.baselines import Baseline, Entry, Setup, read_baseline, recorde
 from ticketproof.errors import TicketproofError
 from ticketproof.experiment.plan import Trial
 from ticketproof.modes import Mode
-from ticketproof.settings import DEFAULT_MODEL
+from ticketproof.settings import DEFAULT_MODEL, DEFAULT_MODES
+
+_CHAT_MODES = (*DEFAULT_MODES, "scored")  # the others name a baseline after something else
 
 
 class Playback:
@@ -38,7 +40,7 @@ def _choose_baseline(trial: Trial, model: str | None) -> Baseline:
     wanted = model or DEFAULT_MODEL
     if wanted in found:
         return found[wanted]
-    if len(found) == 1 and (model is None or trial.mode in found):  # `tfidf` is its own model
+    if len(found) == 1 and (model is None or trial.mode not in _CHAT_MODES):
         return next(iter(found.values()))
     others = f"; choose the model among {', '.join(found)}" if found else ""
     raise TicketproofError(f"{trial.snapshots}: no baseline of {trial.name} for {wanted}{others}")

@@ -54,7 +54,7 @@ def dump_answer(answer: Answer) -> dict[str, Any]:
 
 def load_answer(data: dict[str, Any]) -> Answer:
     token_ids, confidence = data["token_ids"], data["confidence"]
-    restored = {
+    restored: dict[str, Any] = {
         "token_ids": None if token_ids is None else tuple(token_ids),
         "confidence": confidence and Confidence(*confidence),
         "notes": tuple(data["notes"]),

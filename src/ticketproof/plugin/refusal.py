@@ -10,7 +10,7 @@ from ticketproof.errors import TicketproofError
 REFUSAL = "ticketproof_refusal"  # the key of its message in a worker's output
 
 
-class Refusal(pytest.UsageError):
+class Refusal(pytest.UsageError):  # type: ignore[misc]
     """pytest lets a usage error through every hook, and still finishes the session."""
 
 

@@ -27,9 +27,10 @@ class Totals:
 
     def begin(self) -> None:
         """From here on, the session ends with reports, whatever happens."""
-        self.config.pluginmanager.register(self)
         if terminal := self.config.pluginmanager.get_plugin("terminalreporter"):
-            terminal.write_line(printable(f"ticketproof: {'; '.join(self.ledger.heading())}"))
+            for line in self.ledger.heading():
+                terminal.write_line(printable(f"ticketproof: {line}"))
+        self.config.pluginmanager.register(self)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if outcome := vars(report).pop(OUTCOME, None):  # the terminal keeps every report

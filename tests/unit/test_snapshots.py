@@ -1,0 +1,153 @@
+"""Comparing with a baseline, and updating it without ever losing an entry."""
+
+import json
+
+import pytest
+from helpers.project import SCHEMA, A, B, Project
+
+from ticketproof.baselines import read_baseline
+
+
+@pytest.fixture
+def project(tmp_path):
+    """Its baseline has `a` for every ticket, and it uses no cache."""
+    project = Project(tmp_path / "project")
+    project.configure("ticket_no_cache = true")
+    assert project.pytest("--snapshot-update").status == 0
+    return project
+
+
+def recorded(project):
+    return {name: e.answer.raw for name, e in read_baseline(project.baseline).entries.items()}
+
+
+def test_a_changed_answer_fails_until_it_is_recorded(project):
+    project.script({1: B, 2: "CUT"})
+    result = project.pytest("--ticket-require-baseline")
+    assert "2 failed, 3 passed" in result.output
+    assert f"baseline: {A}\n  answered: {B}" in result.output
+    assert "1 fixed, 1 broken" in result.output
+    project.script({1: B})
+    assert "1 fixed" in project.pytest("--snapshot-update").output
+    assert recorded(project)["t1"] == B
+    assert project.pytest().status == 0
+
+
+def test_another_model_has_no_baseline_unless_one_is_required(project):
+    project.script({1: B})
+    assert project.pytest("--ticket-model=other").status == 0
+    assert "5 failed" in project.pytest("--ticket-model=other", "--ticket-require-baseline").output
+
+
+def test_an_outdated_baseline_says_how(project):
+    project.tickets[0]["text"] = "reworded"
+    project.tickets[1]["expected"] = {"topic": "a"}
+    project.tickets[2]["id"] = "new"
+    project.save_tickets()
+    output = project.pytest().output
+    assert "3 failed" in output
+    for how in ("text has changed", "label has changed", "ticket is missing"):
+        assert how in output
+    project.write("triage/prompt.txt", "Be brief.")
+    project.write("triage/schema.json", json.dumps(SCHEMA | {"title": "Triage"}))
+    assert "date: the prompt and the schema have changed" in project.pytest("-k", "t4").output
+
+
+@pytest.mark.parametrize(
+    ("answers", "option"),
+    [
+        ({}, "--ticket-limit=2"),
+        ({}, "-kt1"),
+        ({}, "--collect-only"),
+        ({0: "RAISE"}, "-q"),
+        ({2: "ERROR"}, "-x"),
+        ({2: "INTERRUPT"}, "-q"),
+    ],
+)
+def test_no_partial_or_failing_update_loses_an_entry(project, answers, option):
+    before = project.baseline.read_bytes()
+    del project.tickets[4]
+    project.save_tickets()
+    project.script(answers)
+    project.pytest("--snapshot-update", option)
+    assert project.baseline.read_bytes() == before
+
+
+def test_a_whole_passing_update_prunes(project):
+    del project.tickets[4]
+    project.save_tickets()
+    assert project.pytest().status == 0
+    project.pytest("--snapshot-update")
+    assert list(recorded(project)) == ["t0", "t1", "t2", "t3"]
+
+
+def test_a_partial_update_does_not_vouch_for_the_other_entries(project):
+    project.write("triage/prompt.txt", "Be brief.")
+    project.pytest("--snapshot-update", "--ticket-limit=3")
+    assert "2 failed, 3 passed" in project.pytest().output
+    project.pytest("--snapshot-update")
+    assert project.baseline.read_text().count("prompt:") == 1
+
+
+def test_a_tie_passes_is_counted_and_is_not_recorded(project):
+    before = project.baseline.read_bytes()
+    project.script({1: B}, ties=["text 1"])
+    assert project.pytest("--ticket-dtype=float32", "--snapshot-update").status == 0
+    assert project.baseline.read_bytes() == before
+    assert project.pytest().status == 0
+    assert [row["id"] for row in project.rows if row["tie"]] == ["t1"]
+    assert project.counts["exact"] == 4  # today's answer counts, not the recorded one
+
+
+def test_other_weights_get_no_ties(project):
+    project.script({1: B}, ties=["text 1"], details={"weights": "w2"})
+    result = project.pytest()
+    assert "1 failed, 4 passed" in result.output
+    assert not result.events("tie")
+
+
+def test_too_many_ties_fail_the_run_and_an_update_records_them(project):
+    project.script({1: B, 2: B}, ties=["text 1", "text 2"])
+    result = project.pytest()
+    assert result.status == 1
+    assert "2 numerical ties, and rounding explains only 1" in result.output
+    assert project.pytest("--snapshot-update").status == 0
+    assert list(recorded(project).values()).count(B) == 2
+
+
+def test_our_files_and_the_projects_own_snapshots_survive_each_other(project):
+    project.write("tests/test_own.py", "def test_own(snapshot): assert snapshot == 1\n")
+    assert project.pytest("--snapshot-update").status == 0
+    files = {path: path.read_bytes() for path in project.baseline.parent.iterdir()}
+    assert {path.name for path in files} == {project.baseline.name, "test_own.ambr"}
+    assert project.pytest().status == 0
+    assert project.pytest("--snapshot-update", "tests/test_own.py").status == 0
+    assert {path: path.read_bytes() for path in project.baseline.parent.iterdir()} == files
+
+
+def test_a_branch_that_records_a_worse_baseline_fails_against_its_merge_base(tmp_path):
+    project = Project(tmp_path, tickets=16)
+    project.write("triage/suite.toml", "[gates]\nnot_worse = true\n")
+    project.script(dict.fromkeys(range(1, 16, 2), B))
+    project.pytest("--snapshot-update")
+    project.git("init", "-qb", "main")
+    project.git("add", ".")
+    project.git("commit", "-qm", "Record")
+    project.git("checkout", "-qb", "worse")
+    project.script()
+    project.pytest("--snapshot-update")
+    project.git("commit", "-qam", "Record worse answers")
+    assert project.pytest().status == 0
+    for options in ([], ["--ticket-from-snapshots"]):
+        result = project.pytest("--ticket-baseline-ref=main", *options)
+        assert result.status == 1
+        assert "16 passed" in result.output
+        assert "0 fixed, 8 broken" in result.output
+    assert not result.events("identity")
+
+
+def test_outdated_snapshots_are_no_answers(project):
+    project.tickets[0]["text"] = "reworded"
+    project.save_tickets()
+    assert "1 failed, 4 passed" in project.pytest("--ticket-from-snapshots").output
+    assert (project.counts["errors"], project.counts["exact"]) == (1, 2)
