@@ -1,6 +1,7 @@
 """A real llama-server on SmolLM2-135M."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -138,7 +139,7 @@ def test_after_the_server_dies_each_ticket_has_the_end_of_its_log(gguf, rig):
     server.kill()
     backend.prepare(request(contract=None))
     for answer in backend.answer([request(), request()]):
-        assert answer.error.startswith("llama-server has stopped. Its log ends:\n")
+        assert re.match("llama-server has stopped. Its log ends: .*slot", answer.error)
         assert answer.retries == 0
 
 
@@ -195,3 +196,19 @@ def runs(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def test_a_recorded_run_repeats_on_two_workers(gguf, tmp_path):
+    suite = tmp_path / "paid"
+    suite.mkdir()
+    (suite / "schema.json").write_text(strict.compact(CONTRACT.schema))
+    (suite / "prompt.txt").write_text("Give the amount as JSON.")
+    (suite / "suite.toml").write_text("token_limit = 24")
+    rows = [{"id": f"t{n}", "text": f"I paid {n}.", "expected": {"amount": n}} for n in (7, 12)]
+    (suite / "test.jsonl").write_text("\n".join(map(strict.compact, rows)))
+    run = [sys.executable, "-m", "ticketproof", "run", "paid", "--server", "llama.cpp"]
+    run += ["--model", gguf, "--mode", "constrained"]
+    for flags in (["--snapshot-update"], ["--no-cache", "--require-baseline", "-n", "2"]):
+        subprocess.run(run + flags, cwd=tmp_path, check=True, timeout=300)
+        [totals] = strict.decode((tmp_path / "reports/summary.json").read_text())["runs"]
+        assert totals["counts"]["schema_valid"] == 2

@@ -17,7 +17,7 @@ def any_program(monkeypatch):
 def test_connection_refused(rig):
     server = rig.server()
     server.close()
-    with pytest.raises(TicketproofError, match=f"no server answers at {server.url} .*refused"):
+    with pytest.raises(TicketproofError, match=f"{server.url} failed: .*refused.*running"):
         rig.backend(server).prepare(request())
 
 

@@ -19,7 +19,7 @@ from ticketproof.backends.server.survey import POLL_SECONDS, READY_SECONDS, is_l
 from ticketproof.errors import TicketproofError
 from ticketproof.text import printable
 
-_LOG_LINES = 10
+_LOG_LINES = 8
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,8 @@ class Address:
         with suppress(OSError), (self.folder / "log").open("rb") as log:
             log.seek(max(0, log.seek(0, 2) - 2000))
             lines = log.read().decode(errors="replace").splitlines()[-_LOG_LINES:]
-        return "\n  ".join(["llama-server has stopped. Its log ends:", *map(printable, lines)])
+        tail = " // ".join(" ".join(line.split()) for line in lines)  # a row's error is one line
+        return f"llama-server has stopped. Its log ends: {printable(tail)}"
 
 
 def start(command: list[str], environment: Mapping[str, str], cleanup: ExitStack) -> Address:

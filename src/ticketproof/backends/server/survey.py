@@ -34,8 +34,10 @@ def survey(client: Client, model: str | None) -> Survey:
     try:
         _wait_while_loading(client)
         cards = listed(client.call(f"{client.api}/models"), "data")
-    except (Unreachable, TimedOut) as failure:
-        raise TicketproofError(f"no server answers at {client.url} ({failure})") from None
+    except Unreachable as failure:
+        raise TicketproofError(f"{failure}. Is the server running?") from None
+    except TimedOut as failure:
+        raise TicketproofError(f"{client.url} {failure}") from None
     except Failure as failure:
         if model is None and isinstance(failure, Rejected) and failure.status in (401, 403):
             raise TicketproofError(standing_problem(failure, client.url)) from None
