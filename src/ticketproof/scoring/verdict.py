@@ -30,9 +30,21 @@ class Verdict:
 class Reading:
     """What a text says, whatever the label."""
 
-    json_valid: bool
+    contract: Contract
     value: Any = None  # shared between equal texts: do not change it
-    problem: str | None = None  # why it does not parse, or does not fit
+    fits: bool = False
+    syntax_error: str | None = None
+
+    @property
+    def json_valid(self) -> bool:
+        return self.syntax_error is None
+
+    @property
+    def problem(self) -> str | None:
+        """Why it does not parse, or does not fit. Slow to word, so only on demand."""
+        if self.syntax_error:
+            return f"not JSON: {self.syntax_error}"
+        return self.contract.problem(self.value)
 
 
 @lru_cache(maxsize=4096)
@@ -40,15 +52,15 @@ def read(raw: str, contract: Contract) -> Reading:
     try:
         value = strict.decode(raw)
     except ValueError as error:
-        return Reading(False, problem=f"not JSON: {error}")
-    return Reading(True, value, contract.problem(value))
+        return Reading(contract, syntax_error=str(error))
+    return Reading(contract, value, contract.fits(value))
 
 
 def judge(answer: Answer, expected: Mapping[str, Any], contract: Contract) -> Verdict:
     if answer.finish_reason == "error":
         return Verdict(False, False, False, False, True, False, ())
     reading = read(answer.raw, contract)
-    fits = reading.problem is None
+    fits = reading.fits
     eos = answer.finish_reason == "eos"
     names = contract.fields if isinstance(reading.value, dict) else ()
     right = tuple(name for name in names if contract.same_field(name, reading.value, expected))

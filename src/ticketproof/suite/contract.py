@@ -11,6 +11,7 @@ from ticketproof.files import digest
 from ticketproof.strict import compact
 from ticketproof.suite.extent import list_values, longest
 from ticketproof.suite.schema import Schema, branches, types_of
+from ticketproof.suite.screening import make_screen
 from ticketproof.suite.validator import equal, make_validator
 
 MAX_FIELD_VALUES = 100_000
@@ -35,17 +36,18 @@ class Contract:
         self.fields = {name: self._field(name) for name in self._top["properties"]}
         self.closed = self._top.get("additionalProperties") is False  # no other key is allowed
         self._validator = make_validator(schema)
+        self._screen = make_screen(schema, self._validator)
 
     @cached_property
     def digest(self) -> str:
         return digest(self.schema)
 
     def fits(self, value: Any) -> bool:
-        return self._validator.is_valid(value)
+        return self._screen(value)
 
     def problem(self, value: Any) -> str | None:
         """Why `value` does not fit, in a line; None if it does."""
-        if (error := best_match(self._validator.iter_errors(value))) is None:
+        if self.fits(value) or (error := best_match(self._validator.iter_errors(value))) is None:
             return None
         where = ".".join(map(str, error.absolute_path))
         return (f"{where}: " if where else "") + error.message[:300]
