@@ -49,11 +49,14 @@ def _refused(shortfall: str) -> tuple[Status, str]:
 
 
 def _not_worse(gate: Gate, run: Run) -> tuple[Status, str]:
-    shift = run.against_baseline and run.against_baseline.shifts.get(gate.figure)
-    if not shift:
+    comparison = run.against_baseline
+    if not comparison or not (shift := comparison.shifts.get(gate.figure)):
         return "failed", f"no ticket can be compared with {run.baseline_name}"
     worse = shift.significant and shift.lost > shift.gained
-    return "failed" if worse else "passed", f"{wording.outcome(shift)} against {run.baseline_name}"
+    reason = f"{wording.outcome(shift)} against {run.baseline_name}"
+    if comparison.left_out:
+        reason += f", with {wording.counted(comparison.left_out, 'ticket')} not comparable"
+    return "failed" if worse else "passed", reason
 
 
 def _within_limit(gate: Gate, run: Run) -> tuple[Status, str]:
