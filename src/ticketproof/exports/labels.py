@@ -94,7 +94,7 @@ def _words(said: Counter[str], quoted: bool) -> Labels:
         votes: Counter[str] = Counter()
         for text in texts:
             votes[tidy(text)] += said[text]
-        usual = max(votes, key=lambda text: (votes[text], styles[_style(text)], -len(text), text))
+        usual = min(votes, key=lambda text: (-votes[text], -styles[_style(text)], len(text), text))
         values |= dict.fromkeys(texts, usual)
         met_once += votes.total() == 1
     choices = sorted(set(values.values()))
