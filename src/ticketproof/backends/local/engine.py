@@ -1,0 +1,106 @@
+"""A loaded model, and the choice of how to decode with it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import torch
+
+from ticketproof.answer import Answer
+from ticketproof.backends.base import Request
+from ticketproof.backends.local import attention
+from ticketproof.backends.local.fast import decode_packed
+from ticketproof.backends.local.generation import Generation
+from ticketproof.backends.local.hardware import Hardware
+from ticketproof.backends.local.head import Head
+from ticketproof.backends.local.loading import load_model, load_tokenizer
+from ticketproof.backends.local.packing import Packer
+from ticketproof.backends.local.padded import decode_padded
+from ticketproof.backends.local.sizes import sizes_for
+from ticketproof.backends.local.speedups import accelerate
+from ticketproof.decoding import State, Unconstrained, constrain
+from ticketproof.suite import Contract
+
+Decoder = Callable[[tuple[int, ...], Sequence[Generation]], None]
+
+
+class Engine:
+    def __init__(self, folder: Path, hardware: Hardware) -> None:
+        self.chat, self.vocabulary = load_tokenizer(folder)
+        self.model = load_model(folder, hardware)
+        self.sizes = sizes_for(hardware.device)
+        config = self.model.config.get_text_config()
+        self.context: int | None = getattr(config, "max_position_embeddings", None)
+        self.packer: Packer | None = None
+        if attention.can_pack(self.model.config):
+            self.model.set_attn_implementation(attention.NAME)
+            accelerate(self.model.base_model)
+            self.packer = Packer(self.model, self.sizes)
+        self.head = Head(self.model.get_output_embeddings())
+        self.first_state = lru_cache(16)(self._first_state)
+
+    def start(self, request: Request) -> Generation:
+        prompt = self.chat.encode(request)
+        room = self.context - len(prompt) if self.context else request.token_limit
+        state = self.first_state(request.contract)
+        generation = Generation(prompt, state, min(room, request.token_limit), self.vocabulary)
+        if room < 1:
+            generation.fail(
+                f"the prompt and ticket take {len(prompt):,} tokens, "
+                f"and the model's context holds {self.context:,}"
+            )
+        return generation
+
+    @torch.inference_mode()
+    def answer(self, requests: Sequence[Request], decode: Decoder | None = None) -> list[Answer]:
+        generations = [self.start(request) for request in requests]
+        for system in dict.fromkeys(request.system for request in requests):
+            pairs = zip(requests, generations, strict=True)
+            waiting = [g for r, g in pairs if r.system == system and not g.finish_reason]
+            prefix = self.chat.shared_prefix(system)
+            for wave in self._waves(waiting, len(prefix)):
+                _within_memory(decode or self._decode, prefix, wave)
+        return [generation.answer() for generation in generations]
+
+    def _decode(self, prefix: tuple[int, ...], wave: Sequence[Generation]) -> None:
+        if self.packer:
+            decode_packed(self.packer, self.head, prefix, wave, self.sizes.spare_tokens)
+        else:
+            decode_padded(self.model, wave)
+
+    def _waves(self, generations: list[Generation], shared: int) -> Iterator[list[Generation]]:
+        """Tickets of like length, as many as fit in memory together."""
+        wave: list[Generation] = []
+        tokens = 0
+        for generation in sorted(generations, key=lambda g: len(g.prompt)):
+            own = len(generation.prompt) + generation.limit
+            tokens = tokens + own - shared if self.packer else own * (len(wave) + 1)
+            mostly_padding = (
+                not self.packer and wave and own > 2 * (len(wave[0].prompt) + wave[0].limit)
+            )
+            if wave and (tokens > self.sizes.wave_tokens or mostly_padding):
+                yield wave
+                wave, tokens = [], own
+            wave.append(generation)
+        if wave:
+            yield wave
+
+    def _first_state(self, contract: Contract | None) -> State:
+        if contract is None:
+            return Unconstrained(self.vocabulary.size)
+        return constrain(contract, self.vocabulary)
+
+
+def _within_memory(decode: Decoder, prefix: tuple[int, ...], wave: Sequence[Generation]) -> None:
+    """Decode a wave, in halves if the device runs out of memory."""
+    starts = [generation.state for generation in wave]
+    try:
+        return decode(prefix, wave)
+    except torch.OutOfMemoryError:
+        pass  # retry outside the handler, whose traceback holds the tensors
+    for generation, state in zip(wave, starts, strict=True):
+        generation.restart(state)
+    if len(wave) == 1:
+        return wave[0].fail(f"the device ran out of memory on {len(wave[0].prompt):,} tokens")
+    _within_memory(decode, prefix, wave[: len(wave) // 2])
+    _within_memory(decode, prefix, wave[len(wave) // 2 :])

@@ -1,0 +1,94 @@
+"""Greedy decoding of a batch, asking the model only where it has a choice."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+from ticketproof.backends.local.drafts import Drafter
+from ticketproof.backends.local.generation import Generation
+from ticketproof.backends.local.head import Head
+from ticketproof.backends.local.packing import Context, Packer, Span
+from ticketproof.decoding import DecodingError, State
+
+_MAX_GUESSES = 8
+_WORTH_A_TOKEN = 0.8  # the chance that a draft must have when the pass is full
+
+
+@dataclass
+class _Step:
+    """One ticket's part in a pass: a choice to make, and more if the guesses prove right."""
+
+    generation: Generation
+    context: Context
+    tokens: list[int] = field(default_factory=list)
+    reads: list[int] = field(default_factory=list)
+    states: list[State] = field(default_factory=list)
+    guesses: list[int] = field(default_factory=list)
+
+
+def decode_packed(
+    packer: Packer,
+    head: Head,
+    prefix: tuple[int, ...],
+    generations: Sequence[Generation],
+    spare_tokens: int,
+) -> None:
+    contexts = packer.begin(prefix, [generation.prompt for generation in generations])
+    active = list(zip(generations, contexts, strict=True))
+    drafter = Drafter()
+    drafter.learn(prefix)
+    for generation, context in active:
+        drafter.learn(
+            generation.prompt[-256:], context.shared - max(0, len(generation.prompt) - 256)
+        )
+    while active := [pair for pair in active if _advance(pair[0])]:
+        # The emptier the pass, the less a wrong guess costs.
+        worth = _WORTH_A_TOKEN * min(1, len(active) / spare_tokens) ** 0.5
+        steps = [_plan(generation, context, drafter, worth) for generation, context in active]
+        hidden = packer.run([Span(step.context, step.tokens, step.reads) for step in steps])
+        choices = iter(head.choose(hidden, [state for step in steps for state in step.states]))
+        for step in steps:
+            _accept(step, list(islice(choices, len(step.states))), drafter)
+
+
+def _advance(generation: Generation) -> bool:
+    """Take the forced tokens, and say whether a choice remains."""
+    try:
+        generation.push_forced()
+    except DecodingError as error:
+        generation.fail(str(error))
+    return not generation.finish_reason
+
+
+def _plan(generation: Generation, context: Context, drafter: Drafter, worth: float) -> _Step:
+    step = _Step(generation, context)
+    ahead = replace(generation, tokens=generation.tokens.copy())
+    chance = 1.0
+    while True:
+        sequence = ahead.prompt + ahead.tokens
+        step.tokens = sequence[len(context) :]
+        step.reads.append(len(step.tokens) - 1)
+        step.states.append(ahead.state)
+        token, odds = drafter.guess(sequence) or (0, 0.0)
+        chance *= odds
+        if chance < worth or len(step.guesses) == _MAX_GUESSES or not ahead.state.permits(token):
+            return step
+        ahead.push(token)
+        if not _advance(ahead):
+            return step
+        step.guesses.append(token)
+
+
+def _accept(step: _Step, choices: list[int | DecodingError], drafter: Drafter) -> None:
+    generation = step.generation
+    known = len(generation.prompt) + len(generation.tokens)
+    for choice, guess in zip(choices, [*step.guesses, None], strict=True):
+        seen = len(generation.prompt) + len(generation.tokens)
+        if isinstance(choice, DecodingError):
+            return generation.fail(str(choice))
+        generation.push(choice)
+        if choice != guess:
+            break
+        generation.push_forced()
+    step.context.rewind(seen)
+    drafter.learn(generation.prompt + generation.tokens, known)

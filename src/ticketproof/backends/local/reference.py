@@ -1,0 +1,26 @@
+"""The plain way to decode: one ticket, one token at a time. Faster ways are tested against it."""
+
+import torch
+from transformers import PreTrainedModel
+
+from ticketproof.backends.local.generation import Generation
+from ticketproof.decoding.mask import Logits
+
+
+@torch.inference_mode()
+def decode_one(model: PreTrainedModel, generation: Generation) -> None:
+    unseen, cache = generation.prompt, None
+    while not generation.finish_reason:
+        tokens = torch.tensor([unseen], device=model.device)
+        output = model(tokens, cache=cache, use_cache=True, logits_to_keep=1)
+        generation.push_best(output.logits[0, -1].float().cpu().numpy())
+        unseen, cache = generation.tokens[-1:], output.cache
+
+
+@torch.inference_mode()
+def logits_along(model: PreTrainedModel, prompt: list[int], tokens: list[int]) -> Logits:
+    """The logits before each of `tokens`, and after the last: [len(tokens) + 1, vocabulary]."""
+    count = len(tokens) + 1
+    sequence = torch.tensor([prompt + tokens], device=model.device)
+    logits: torch.Tensor = model(sequence, use_cache=False, logits_to_keep=count).logits
+    return logits[0, -count:].float().cpu().numpy()

@@ -1,0 +1,79 @@
+"""The schema that generation follows: the user's, closed and bounded.
+
+Left alone, llguidance lets a model add keys and write numbers without end. The validator
+still judges by the schema as written.
+"""
+
+from collections.abc import Iterator
+from copy import deepcopy
+
+from llguidance import LLMatcher
+
+from ticketproof.errors import TicketproofError
+from ticketproof.strict import compact
+from ticketproof.suite.extent import LARGEST_NUMBER
+from ticketproof.suite.schema import ANNOTATIONS, Schema, listed_values, types_of, walk
+
+_STRUCTURE = {"$ref", "allOf", "anyOf", "oneOf", "items", "prefixItems", "properties"}
+_STRUCTURE |= {"additionalProperties", "patternProperties"}
+
+
+def compile_grammar(schema: Schema) -> str:
+    """llguidance's grammar, or an error that names the keyword which it cannot enforce."""
+    grammar = _grammar(_bounded(schema))
+    if problem := _problem(grammar):
+        place = next(_culprits(schema), "the schema")
+        raise TicketproofError(f"the grammar cannot enforce {place}: {problem}")
+    return grammar
+
+
+def _bounded(schema: Schema) -> Schema:
+    bounded = deepcopy(schema)
+    for path, part in walk(bounded):
+        part.pop("x-guidance", None)
+        if part.get("uniqueItems") is False:
+            del part["uniqueItems"]
+        # Closing one part of a combination would forbid the keys of the others.
+        combined = "/allOf/" in path or part.keys() & {"$ref", "allOf", "anyOf", "oneOf"}
+        if part.get("properties") and not combined:
+            if set(part.get("required", ())) <= part["properties"].keys():
+                part["additionalProperties"] = False
+        if "type" in part and {"integer", "number"} & set(types_of(part)):
+            _bound_number(part)
+    return bounded
+
+
+def _bound_number(part: Schema) -> None:
+    if listed_values(part) is not None:
+        return
+    stated = [part[k] for k in part if k.lower().endswith(("minimum", "maximum"))]
+    if all(abs(bound) < LARGEST_NUMBER for bound in stated):
+        if not part.keys() & {"minimum", "exclusiveMinimum"}:
+            part["minimum"] = -LARGEST_NUMBER
+        if not part.keys() & {"maximum", "exclusiveMaximum"}:
+            part["maximum"] = LARGEST_NUMBER
+
+
+def _grammar(schema: Schema) -> str:
+    # Without `\u` and `\/`, each string has one spelling: the canonical one.
+    return LLMatcher.grammar_from_json_schema(
+        compact(schema),
+        overrides={"whitespace_flexible": False, "json_allowed_escapes": '"\\bfnrt'},
+    )
+
+
+def _problem(grammar: str) -> str | None:
+    failed, messages = LLMatcher.validate_grammar_with_warnings(grammar)
+    return messages[0].strip().partition("\n")[0] if failed or messages else None
+
+
+def _culprits(schema: Schema) -> Iterator[str]:
+    """Keywords that fail when tried alone; llguidance does not say where they are."""
+    for path, part in walk(schema):
+        for keyword in part:
+            alone = {keyword: part[keyword]}
+            if keyword not in ANNOTATIONS | _STRUCTURE and _problem(_grammar(_bounded(alone))):
+                yield f"{keyword} at {path}"
+    for path, part in walk(schema):
+        if "oneOf" in part:
+            yield f"oneOf at {path} (its alternatives may overlap; anyOf allows that)"

@@ -1,0 +1,39 @@
+"""From a contract to the first state of an answer. No label is involved."""
+
+from ticketproof.decoding.bounds import compile_grammar
+from ticketproof.decoding.grammar import Grammar
+from ticketproof.decoding.state import DecodingError, State
+from ticketproof.decoding.trie import Trie
+from ticketproof.decoding.vocabulary import Vocabulary
+from ticketproof.errors import TicketproofError
+from ticketproof.strict import compact
+from ticketproof.suite import Contract
+from ticketproof.suite.schema import listed_values, walk
+
+TRIE_LIMIT = 1000  # answers; a contract with more goes to the grammar
+
+
+def check_contract(contract: Contract) -> None:
+    """Refuse what neither the trie nor the grammar can enforce. Needs no tokenizer."""
+    if _listed(contract, TRIE_LIMIT) is None:
+        compile_grammar(contract.schema)
+
+
+def constrain(contract: Contract, vocabulary: Vocabulary, trie_limit: int = TRIE_LIMIT) -> State:
+    if answers := _listed(contract, trie_limit):
+        return Trie.of(map(vocabulary.round_trip, answers), vocabulary.eos)
+    for _, part in walk(contract.schema):
+        for value in [*(listed_values(part) or ()), *part.get("properties", ())]:
+            vocabulary.round_trip(compact(value))
+    start = Grammar(compile_grammar(contract.schema), vocabulary).start()
+    try:
+        start.allowed()
+    except DecodingError as error:
+        raise TicketproofError(str(error)) from None
+    return start
+
+
+def _listed(contract: Contract, limit: int) -> list[str] | None:
+    if (answers := contract.answers(limit)) == []:
+        raise TicketproofError("no answer fits the contract")
+    return answers

@@ -1,0 +1,38 @@
+"""Between an answer's text and its tokens."""
+
+from collections.abc import Sequence
+
+from llguidance import LLTokenizer
+
+from ticketproof.errors import TicketproofError
+
+
+class Vocabulary:
+    """One encoder for the trie and the grammar, so that they agree on what is canonical."""
+
+    def __init__(self, tokenizer_json: str, eos: Sequence[int]) -> None:
+        try:
+            self.tokenizer = LLTokenizer(tokenizer_json, eos_token=list(eos))
+        except ValueError as error:
+            raise TicketproofError(f"the model's tokenizer is not supported: {error}") from None
+        self.eos = frozenset(eos)
+        self.size = self.tokenizer.vocab_size
+
+    def encode(self, text: str) -> tuple[int, ...]:
+        """The canonical tokens of `text`. What looks like a control token stays text."""
+        return tuple(self.tokenizer.tokenize_str(text))
+
+    def spell(self, tokens: Sequence[int]) -> bytes:
+        return self.tokenizer.decode_bytes(list(tokens))
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self.spell(tokens).decode(errors="replace")
+
+    def round_trip(self, text: str) -> tuple[int, ...]:
+        """The tokens of `text`, which must give it back unchanged."""
+        tokens = self.encode(text.encode(errors="replace").decode())
+        if (back := self.decode(tokens)) != text or self.eos.intersection(tokens):
+            raise TicketproofError(
+                f"the model's tokenizer cannot write {text!a}: it comes back as {back!a}"
+            )
+        return tokens
