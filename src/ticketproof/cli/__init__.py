@@ -3,6 +3,7 @@
 Subcommands import the library inside their function, so that `--help` starts at once.
 """
 
+import io
 import pkgutil
 import sys
 from importlib import import_module
@@ -45,6 +46,8 @@ for _, name, _ in pkgutil.iter_modules(__path__):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may be outside the terminal's code page
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="ticketproof")
     except (TicketproofError, OSError) as error:
