@@ -1,16 +1,53 @@
 """A field's value as text, so that values can be counted, compared and stored."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
+
+from jsonschema.protocols import Validator
 
 from ticketproof.strict import compact, decode
 from ticketproof.suite import Contract
+from ticketproof.suite.extent import LARGEST_NUMBER
+from ticketproof.suite.schema import branches, listed_values, types_of
+from ticketproof.suite.validator import make_validator
 
 ABSENT = ""  # the label of an optional field that is left out; no JSON value is spelled so
 
 
+def label_of(name: str, answer: Mapping[str, Any], contract: Contract) -> str:
+    if name not in answer:
+        return ABSENT
+    value = answer[name]
+    if isinstance(value, float) and abs(value) <= LARGEST_NUMBER:  # 600.0 may be 600
+        value = int(value) if contract.same_field(name, answer, {name: int(value)}) else value
+    return compact(value)
+
+
 def labels_of(answer: Mapping[str, Any], contract: Contract) -> tuple[str, ...]:
-    return tuple(compact(answer[name]) if name in answer else ABSENT for name in contract.fields)
+    return tuple(label_of(name, answer, contract) for name in contract.fields)
+
+
+def listed_labels(name: str, contract: Contract) -> list[str] | None:
+    """The labels of a field that is a choice from a list. A range or a structure is not."""
+    for branch in branches(contract.fields[name].schema, contract.schema):
+        if listed_values(branch) is None and set(types_of(branch)) - {"boolean", "null"}:
+            return None
+    if (values := contract.values(name)) is None:
+        return None
+    labels = [label_of(name, {name: value}, contract) for value in values]
+    return labels if contract.fields[name].required else [*labels, ABSENT]
+
+
+def allows(name: str, label: str, contract: Contract) -> bool:
+    if label == ABSENT:
+        return not contract.fields[name].required
+    return _field_validator(name, contract).is_valid(decode(label))
+
+
+@lru_cache(maxsize=256)
+def _field_validator(name: str, contract: Contract) -> Validator:
+    return make_validator(contract.schema).evolve(schema=contract.fields[name].schema)
 
 
 def answer_of(labels: Sequence[str], contract: Contract) -> dict[str, Any]:

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
-MAX_CHARACTERS = 10_000
+from ticketproof.fitting.words import MAX_CHARACTERS
+
 MAX_NGRAMS = 50_000
 _VOCABULARY_TEXTS = 20_000
 

@@ -1,11 +1,12 @@
 """Fitted files: dataclasses of plain data and arrays, as safetensors. Nothing is pickled."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
+from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 import psutil
@@ -20,7 +21,7 @@ FORMAT = 1
 T = TypeVar("T")
 
 
-def fit_once(key: str, kind: type[T], fit: Callable[[], T], reuse: bool) -> T:
+def fit_once(key: str, kind: type[T], fit: Callable[[], list[T]], reuse: bool) -> list[T]:
     """What is stored under `key`, fitted by whichever worker comes first.
 
     Without `reuse`, only a file that was written during this process's life counts.
@@ -40,13 +41,13 @@ def fit_once(key: str, kind: type[T], fit: Callable[[], T], reuse: bool) -> T:
         ) from None
 
 
-def save(path: Path, value: object) -> None:
+def save(path: Path, value: Sequence[object]) -> None:
     arrays: dict[str, Any] = {}
 
     def flatten(part: Any) -> Any:
         if is_dataclass(part):
             return [getattr(part, field.name) for field in fields(part)]
-        arrays[name := str(len(arrays))] = np.ascontiguousarray(part)
+        arrays[name := str(len(arrays))] = np.asarray(part, order="C")
         return name
 
     outline = json.dumps({"format": FORMAT, "value": value}, default=flatten)
@@ -54,7 +55,7 @@ def save(path: Path, value: object) -> None:
         save_file(arrays | {"outline": np.frombuffer(outline.encode(), np.uint8)}, draft)
 
 
-def load(path: Path, kind: type[T]) -> T:
+def load(path: Path, kind: type[T]) -> list[T]:
     """The types come from the annotations of `kind`, so a file cannot name one."""
     arrays = load_file(path)
     outline = json.loads(arrays["outline"].tobytes())
@@ -69,10 +70,12 @@ def load(path: Path, kind: type[T]) -> T:
             return build(part, parameters[0])
         if origin is np.ndarray:
             return arrays[part]
+        if getattr(hint, "__name__", None) == "Tensor":  # `tfidf` does without torch
+            return import_module("torch").from_numpy(arrays[part])
         if origin is list:
             return [build(item, parameters[0]) for item in part]
         if isinstance(hint, type) and is_dataclass(hint):
             return hint(*map(build, part, get_type_hints(hint).values()))
         return part
 
-    return cast(T, build(outline["value"], kind))
+    return [build(part, kind) for part in outline["value"]]

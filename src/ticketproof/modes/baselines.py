@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 class Majority(Learned[str]):
-    def learn(self, tickets: Sequence[Ticket]) -> str:
+    def learn(self, splits: Sequence[Sequence[Ticket]]) -> list[str]:
+        return list(map(self._commonest, splits))
+
+    def _commonest(self, tickets: Sequence[Ticket]) -> str:
         contract, known = self.task.contract, [ticket.expected for ticket in tickets]
         columns = zip(*(labels_of(answer, contract) for answer in known), strict=True)
         return contract.render(nearest_fitting(list(map(commonest, columns)), known, contract))
@@ -24,10 +27,10 @@ class Majority(Learned[str]):
 
 
 class Tfidf(Learned["TfidfModel"]):
-    def learn(self, tickets: Sequence[Ticket]) -> "TfidfModel":
+    def learn(self, splits: Sequence[Sequence[Ticket]]) -> list["TfidfModel"]:
         from ticketproof.fitting.tfidf import TfidfModel
 
-        return self.stored(TfidfModel, tickets, lambda: TfidfModel.fit(tickets, self.task.contract))
+        return self.stored(TfidfModel, lambda dev: TfidfModel.fit(dev, self.task.contract), splits)
 
     def apply(self, model: "TfidfModel", texts: Sequence[str]) -> list[Answer]:
         contract, predicted = self.task.contract, model.predict(texts)

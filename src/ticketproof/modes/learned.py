@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from ticketproof.answer import Answer
 from ticketproof.backends import Identity
@@ -25,13 +25,14 @@ class Learned(Mode, Generic[Model]):
     """One model for new tickets. To answer dev itself, one for each fold, fitted on the others."""
 
     @abstractmethod
-    def learn(self, tickets: Sequence[Ticket]) -> Model: ...
+    def learn(self, splits: Sequence[Sequence[Ticket]]) -> list[Model]:
+        """One model for each split."""
 
     @abstractmethod
     def apply(self, model: Model, texts: Sequence[str]) -> list[Answer]: ...
 
     def identity(self) -> Identity:
-        return Identity("none", self._sources)
+        return Identity("none", self.sources)
 
     def batch_size(self) -> int:
         return 256
@@ -52,7 +53,7 @@ class Learned(Mode, Generic[Model]):
         start = time.perf_counter()
         positions = defaultdict(list)
         for position, text in enumerate(texts):
-            positions[self._folds.get(text_key(text), 0)].append(position)
+            positions[self.fold(text)].append(position)
         answers: dict[int, Answer] = {}
         for fold, group in positions.items():
             part = self.apply(self.models[fold], [texts[position] for position in group])
@@ -60,14 +61,21 @@ class Learned(Mode, Generic[Model]):
         seconds = time.perf_counter() - start
         return [replace(answers[i], seconds=seconds / len(texts)) for i in range(len(texts))]
 
+    def fold(self, text: str) -> int:
+        return self._folds.get(text_key(text), 0)
+
     def stored(
-        self, kind: type[Model], tickets: Sequence[Ticket], fit: Callable[[], Model]
-    ) -> Model:
+        self,
+        kind: type[Model],
+        fit: Callable[[Sequence[Ticket]], Model],
+        splits: Sequence[Sequence[Ticket]],
+    ) -> list[Model]:
         from ticketproof.fitting.storage import fit_once
 
         who = self.identity()
-        key = digest([kind.__name__, who.model, who.details, [ticket.id for ticket in tickets]])
-        return fit_once(key, kind, fit, reuse=self.settings.cache and who.repeatable)
+        key = digest([kind.__name__, who.model, who.details, self.task.answers_dev])
+        reuse = self.settings.cache and who.repeatable
+        return fit_once(key, kind, lambda: list(map(fit, splits)), reuse)
 
     @cached_property
     def dev(self) -> Sequence[Ticket]:
@@ -82,12 +90,10 @@ class Learned(Mode, Generic[Model]):
     @cached_property
     def models(self) -> list[Model]:
         if not self.task.answers_dev:
-            return [self.learn(self.dev)]
-        folds = [self._folds[text_key(ticket.text)] for ticket in self.dev]
-        return [
-            self.learn([t for t, fold in zip(self.dev, folds, strict=True) if fold != held_out])
-            for held_out in range(max(folds) + 1)
-        ]
+            return self.learn([self.dev])
+        folds = [(self.fold(ticket.text), ticket) for ticket in self.dev]
+        held_out = sorted(set(self._folds.values()))
+        return self.learn([[ticket for f, ticket in folds if f != fold] for fold in held_out])
 
     @cached_property
     def _folds(self) -> dict[str, int]:
@@ -95,7 +101,7 @@ class Learned(Mode, Generic[Model]):
         return dict(zip(map(text_key, texts), deal(texts, DEV_FOLDS), strict=True))
 
     @cached_property
-    def _sources(self) -> dict[str, str]:
+    def sources(self) -> dict[str, Any]:
         code = sorted([*PACKAGE.glob("fitting/*.py"), *PACKAGE.glob("modes/*.py")])
         return {
             "dev": digest([(ticket.text, ticket.expected) for ticket in self.dev]),
