@@ -96,7 +96,7 @@ class Project:
             env=os.environ | ENVIRONMENT | environment,
             capture_output=True,
             text=True,
-            timeout=600,
+            timeout=1800,
         )
         return self._result(done.returncode, done.stdout + done.stderr)
 

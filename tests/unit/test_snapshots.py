@@ -27,6 +27,7 @@ def test_a_changed_answer_fails_until_it_is_recorded(project):
     assert "2 failed, 3 passed" in result.output
     assert f"baseline: {A}\n  answered: {B}" in result.output
     assert "1 fixed, 1 broken" in result.output
+    assert "record it again: pytest " in result.output
     project.script({1: B})
     assert "1 fixed" in project.pytest("--snapshot-update").output
     assert recorded(project)["t1"] == B

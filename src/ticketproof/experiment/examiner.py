@@ -49,13 +49,15 @@ class Examiner:
         ticket, answer = self.trial.tickets[index], self.source.answer(index)
         entry = self.baseline.entries.get(ticket.id) if self.baseline else None
         if answer.finish_reason == "error":
-            return Outcome(answer, False, _shown(f"no answer: {answer.error}"), self._new_notes())
+            return Outcome(
+                answer, failure=_shown(f"no answer: {answer.error}"), notes=self._new_notes()
+            )
         tie, difference = self._compare(ticket, answer, entry)
         if self.choices.update:
             difference = None
         problems = [p for p in (self._nonconformity(answer), difference) if p]
         failure = _explain(problems, ticket, answer, entry) if problems else None
-        return Outcome(answer, tie, failure, self._new_notes())
+        return Outcome(answer, tie, failure, bool(difference), self._new_notes())
 
     def _compare(
         self, ticket: Ticket, answer: Answer, entry: Entry | None

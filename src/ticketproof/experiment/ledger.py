@@ -1,6 +1,6 @@
 """The one place where a run's outcomes are added up and its files are written."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ticketproof.answer import Answer
@@ -92,12 +92,16 @@ class Ledger:
         write_reports(report, self.choices.reports)
         return Closing(report, [*failures, *(f"gate {gate}" for gate in report.failed_gates)])
 
-    def _advice(self, tallies: Sequence[Tally]) -> list[str]:
-        unrecorded = [tally.trial.name for tally in tallies if tally.baseline is None]
-        if self.choices.update or not unrecorded:
-            return []
+    def _advice(self, tallies: Sequence[Tally]) -> Iterator[str]:
+        if self.choices.update:
+            return
         command = self.choices.record_command
-        return [f"No baseline for {', '.join(unrecorded)}. To record one: {command}"]
+        if missing := [tally.trial.name for tally in tallies if tally.baseline is None]:
+            yield f"No baseline for {', '.join(missing)}. To record one: {command}"
+        if any(
+            o.unrecorded for tally in tallies if tally.baseline for o in tally.outcomes.values()
+        ):
+            yield f"The baseline no longer matches. If that is intended, record it again: {command}"
 
 
 def _refuse_disagreement(name: str, first: Enrolment, other: Enrolment) -> None:

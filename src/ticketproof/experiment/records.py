@@ -27,16 +27,17 @@ class Outcome:
     answer: Answer
     tie: bool = False
     failure: str | None = None  # why the ticket's test fails
+    unrecorded: bool = False  # it fails for want of the same answer in the baseline
     notes: tuple[str, ...] = ()  # on the trial; each comes with one outcome only
 
     def dump(self) -> str:
         """All but the failure, which the test's own report carries."""
-        return json.dumps([dump_answer(self.answer), self.tie, self.notes])
+        return json.dumps([dump_answer(self.answer), self.tie, self.unrecorded, self.notes])
 
     @classmethod
     def load(cls, text: str) -> Self:
-        answer, tie, notes = json.loads(text)
-        return cls(load_answer(answer), tie, notes=tuple(notes))
+        answer, tie, unrecorded, notes = json.loads(text)
+        return cls(load_answer(answer), tie, None, unrecorded, tuple(notes))
 
 
 def dump_answer(answer: Answer) -> dict[str, Any]:

@@ -67,8 +67,8 @@ class Tally:
         tied = [self.trial.tickets[index].id for index, o in self.outcomes.items() if o.tie]
         if not tied or not self.baseline:
             return None
-        trial, settings = self.trial, self.choices.settings
-        settings = replace(settings, dtype=self.enrolment.provenance.get("dtype") or settings.dtype)
+        trial, dtype = self.trial, self.enrolment.provenance.get("dtype") or "auto"
+        settings = replace(self.choices.settings, device="cpu", dtype=dtype)  # a GPU may be remote
         mode = open_mode(trial.mode, trial.suite, open_backend(settings), settings, trial.split)
         answers = [outcome.answer for outcome in self.outcomes.values()]
         dtypes = {self.baseline.entries[name].setup.dtype for name in tied}

@@ -11,6 +11,11 @@ from ticketproof.plugin.totals import Totals
 FAILURES_SHOWN = 10
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    # syrupy's own option, whose plugin has nothing else to do here.
+    parser.addoption("--snapshot-update", action="store_true", dest="update_snapshots")
+
+
 def pytest_plugin_registered(plugin: object, manager: pytest.PytestPluginManager) -> None:
     if isinstance(plugin, Totals) and plugin.config.option.capture == "no":
         manager.register(Bar(plugin.ledger.size))
