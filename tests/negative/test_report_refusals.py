@@ -68,6 +68,12 @@ def test_a_file_with_no_answers_for_the_suite(tmp_path, rows):
         score_file(load_suite(write_suite(tmp_path)), write_lines(tmp_path / "made.jsonl", rows))
 
 
+def test_a_mode_for_every_row(tmp_path):
+    path = write_lines(tmp_path / "made.jsonl", [row(0, mode=n) for n in range(1001)])
+    with refused("made.jsonl:1001: too many modes"):
+        score_file(load_suite(write_suite(tmp_path)), path)
+
+
 @pytest.mark.parametrize("name", ["answers.jsonl", "summary.json", "previous/summary.md"])
 def test_someone_elses_file_is_never_rotated_away(tmp_path, name):
     (tmp_path / "previous").mkdir()

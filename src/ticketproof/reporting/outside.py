@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from ticketproof.answer import Answer
 from ticketproof.errors import TicketproofError
@@ -11,11 +12,13 @@ from ticketproof.reporting.records import answer_in, required
 from ticketproof.reporting.report import Report
 from ticketproof.reporting.wording import counted
 from ticketproof.scoring.run import Row, Run
+from ticketproof.settings import MODES
 from ticketproof.strict import compact
 from ticketproof.suite import Suite
 from ticketproof.suite.jsonl import read_objects
 
-MAX_MODES = 100  # each gets a row for every ticket
+MAX_MODES = 1000
+MAX_ROWS = 5_000_000  # each mode gets a row for every ticket, answered or not
 _MISSING = Answer.failed("the file has no answer for this ticket")
 
 
@@ -53,20 +56,25 @@ def _read(
     """Answers by mode and ticket id, and how many rows belong to other suites."""
     modes: dict[str, dict[str, Answer]] = defaultdict(dict)
     lines: dict[tuple[str, str], int] = {}
+    spellings = {mode: mode for mode in MODES}  # "Free" and "free" are one mode
     skipped = 0
     for line, record in read_objects(path):
         if record.get("suite") not in (None, suite):
             skipped += 1
             continue
         try:
-            name, mode = _name(record, "id"), _name(record, "mode").lower()
+            name, mode = _name(record, "id"), _name(record, "mode")
+            mode = spellings.setdefault(normalize("NFKC", mode).casefold(), mode)
             if name not in ids:
                 raise ValueError(f"{suite} has no {split} ticket with the id {compact(name)}")
             if (first := lines.setdefault((mode, name), line)) != line:
                 raise ValueError(f"{compact(name)} in mode {compact(mode)} is also on line {first}")
             modes[mode][name] = answer_in(record)
-            if len(modes) > MAX_MODES:
-                raise ValueError(f"more than the limit of {MAX_MODES} modes")
+            if len(modes) > MAX_MODES or len(modes) * len(ids) > MAX_ROWS:
+                raise ValueError(
+                    f"too many modes: the limits are {MAX_MODES:,} modes, "
+                    f"and {MAX_ROWS:,} for modes times tickets"
+                )
         except ValueError as error:
             raise TicketproofError(f"{path}:{line}: {error}") from None
     if not modes:

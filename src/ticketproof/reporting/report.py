@@ -25,7 +25,9 @@ class Section:
 
     @property
     def models(self) -> list[str]:
-        return list(dict.fromkeys(run.model for run in self.runs))
+        """The models that answered. "none" is what `majority` and `tfidf` have."""
+        names = dict.fromkeys(run.model for run in self.runs)
+        return [name for name in names if name != "none"] or ["no model"]
 
     @cached_property
     def scope(self) -> str:

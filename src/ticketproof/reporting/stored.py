@@ -15,8 +15,9 @@ from ticketproof.reporting.summary import FORMAT, summarize_run
 from ticketproof.reporting.wording import counted
 from ticketproof.scoring.run import Row, Run
 from ticketproof.strict import compact
-from ticketproof.suite import Contract, Suite, Ticket
+from ticketproof.suite import Suite, Ticket
 from ticketproof.suite.jsonl import decode_at, read_objects
+from ticketproof.suite.vetting import check_schema
 
 _COPIED = ("suite", "split", "mode", "model", "suite_size", "provenance", "notes")
 
@@ -74,7 +75,10 @@ def _rebuild(folder: Path, summary: Any) -> Report:
     rows: dict[tuple[str, str], dict[str, Row]] = defaultdict(dict)
     with _as_written(folder / SUMMARY):
         entries = {(entry["suite"], entry["mode"]): entry for entry in summary["runs"]}
-        contracts = {key: Contract(entry["schema"]) for key, entry in entries.items()}
+        contracts = {
+            key: check_schema(entry["schema"], str(folder / SUMMARY))
+            for key, entry in entries.items()
+        }
     for line, record in read_objects(folder / ANSWERS):
         with _as_written(f"{folder / ANSWERS}:{line}"):
             if (key := (record["suite"], record["mode"])) not in contracts:
