@@ -35,9 +35,9 @@ def _bounded(schema: Schema) -> Schema:
             del part["uniqueItems"]
         # Closing one part of a combination would forbid the keys of the others.
         combined = "/allOf/" in path or part.keys() & {"$ref", "allOf", "anyOf", "oneOf"}
-        if part.get("properties") and not combined:
-            if set(part.get("required", ())) <= part["properties"].keys():
-                part["additionalProperties"] = False
+        declared = set(part.get("properties", ()))
+        if declared and declared.issuperset(part.get("required", ())) and not combined:
+            part["additionalProperties"] = False
         if "type" in part and {"integer", "number"} & set(types_of(part)):
             _bound_number(part)
     return bounded
@@ -55,10 +55,10 @@ def _bound_number(part: Schema) -> None:
 
 
 def _grammar(schema: Schema) -> str:
-    # Without `\u` and `\/`, each string has one spelling: the canonical one.
+    # `\/` is never canonical, and llguidance keeps `\u` for control characters.
     return LLMatcher.grammar_from_json_schema(
         compact(schema),
-        overrides={"whitespace_flexible": False, "json_allowed_escapes": '"\\bfnrt'},
+        overrides={"whitespace_flexible": False, "json_allowed_escapes": '"\\bfnrtu'},
     )
 
 

@@ -6,18 +6,19 @@ if the tokenizer would have produced it for some valid continuation.
 """
 
 import codecs
+import re
 from functools import cached_property, lru_cache
 from itertools import islice
-from os.path import commonprefix
 
 import numpy as np
 from llguidance import LLMatcher
 
 from ticketproof.decoding.state import DecodingError, Tokens
-from ticketproof.decoding.vocabulary import Vocabulary
+from ticketproof.decoding.vocabulary import Vocabulary, common_length
 
 LOOKAHEAD = 8  # tokens; a wrong split comes to a dead end within its own word
 _REMEMBERED_STATES = 8192
+_NEGATIVE_ZERO = re.compile(r'(?<!\\)":-0[,}]')  # a second spelling of 0
 
 
 class Grammar:
@@ -35,7 +36,7 @@ class Grammar:
 
     def bits(self, prefix: tuple[int, ...]) -> bytes:
         """llguidance's mask after `prefix`, a bit for each token."""
-        kept = len(commonprefix([self._prefix, prefix]))
+        kept = common_length(self._prefix, prefix)
         self._matcher.rollback(len(self._prefix) - kept)
         self._matcher.consume_tokens(list(prefix[kept:]))
         self._prefix = prefix
@@ -51,7 +52,7 @@ class Grammar:
 
 
 class GrammarState:
-    """The tokens from `anchor` on are canonical; before it lies free text, as the model wrote it."""
+    """Tokens from `anchor` on are canonical. Free text before it is as the model wrote it."""
 
     def __init__(self, grammar: Grammar, prefix: tuple[int, ...], anchor: int) -> None:
         self._grammar = grammar
@@ -113,6 +114,8 @@ class GrammarState:
         text, whole_bytes = codecs.utf_8_decode(spelled, "replace", False)
         mid_character = whole_bytes < len(spelled)
         if not mid_character and self._vocabulary.encode(text) != tail:
+            return False
+        if _NEGATIVE_ZERO.search(text):
             return False
         if not depth:
             return True

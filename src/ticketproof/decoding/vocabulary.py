@@ -20,7 +20,10 @@ class Vocabulary:
 
     def encode(self, text: str) -> tuple[int, ...]:
         """The canonical tokens of `text`. What looks like a control token stays text."""
-        return tuple(self.tokenizer.tokenize_str(text))
+        tokens = self.tokenizer.tokenize_str(text)
+        if any(map(self.tokenizer.is_special_token, tokens)):
+            return tuple(part for token in tokens for part in self._as_text(token))
+        return tuple(tokens)
 
     def spell(self, tokens: Sequence[int]) -> bytes:
         return self.tokenizer.decode_bytes(list(tokens))
@@ -36,3 +39,16 @@ class Vocabulary:
                 f"the model's tokenizer cannot write {text!a}: it comes back as {back!a}"
             )
         return tokens
+
+    def _as_text(self, token: int) -> list[int]:
+        if not self.tokenizer.is_special_token(token):
+            return [token]
+        name = self.decode([token])
+        return self.tokenizer.tokenize_str(name[:1]) + self.tokenizer.tokenize_str(name[1:])
+
+
+def common_length(a: Sequence[int], b: Sequence[int]) -> int:
+    """How many tokens two sequences start with alike."""
+    return next(
+        (i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b))
+    )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ticketproof.answer import Answer
 from ticketproof.backends import Request
+from ticketproof.backends.local import LocalBackend, ties
 from ticketproof.modes.base import Mode
 
 
@@ -17,6 +18,22 @@ class Constrained(Mode):
 
     def answer(self, texts: Sequence[str]) -> list[Answer]:
         return self.backend.answer([self.request(text) for text in texts])
+
+    def is_tie(self, text: str, recorded: Answer, today: Answer, recorded_dtype: str) -> bool:
+        if not isinstance(self.backend, LocalBackend):
+            return False
+        margin = ties.coarser(recorded_dtype, self.backend.hardware.dtype).margin
+        engine, request = self.backend.engine, self.request(text)
+        return all(
+            ties.shortfall(engine, request, answer) <= margin for answer in (recorded, today)
+        )
+
+    def tie_allowance(self, answers: Sequence[Answer], recorded_dtype: str) -> int:
+        if not isinstance(self.backend, LocalBackend):
+            return 0
+        rounding = ties.coarser(recorded_dtype, self.backend.hardware.dtype)
+        chance = rounding.constrained_flips if self.must_conform else rounding.free_flips
+        return ties.allowance(answers, chance)
 
     def request(self, text: str) -> Request:
         contract = self.task.contract if self.must_conform else None

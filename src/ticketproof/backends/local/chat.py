@@ -3,13 +3,13 @@
 import re
 import uuid
 from functools import lru_cache
-from os.path import commonprefix
 
 from jinja2 import TemplateError
 from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerFast
 
 from ticketproof.backends.base import Request
+from ticketproof.decoding.vocabulary import common_length
 from ticketproof.errors import TicketproofError
 
 _SPLINT = uuid.uuid4().hex  # holds a typed control token apart while the template is split
@@ -56,7 +56,8 @@ class Chat:
 
     def _shared_prefix(self, system: str) -> tuple[int, ...]:
         """The tokens before the ticket."""
-        return tuple(commonprefix([self.encode(Request(system, text, None, 0)) for text in "a1"]))
+        one, other = (self.encode(Request(system, text, None, 0)) for text in "a1")
+        return tuple(one[: common_length(one, other)])
 
     def _render(self, request: Request) -> str:
         turns = [text for example in request.examples for text in example] + [request.text]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from os.path import commonprefix
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from transformers import PreTrainedModel
 from ticketproof.backends.local.attention import Group, Pack
 from ticketproof.backends.local.sizes import Sizes
 from ticketproof.backends.local.speedups import only_rows
+from ticketproof.decoding.vocabulary import common_length
 
 
 @dataclass
@@ -75,7 +75,7 @@ class Packer:
             self.run([Span(Context(0), prefix)])
             self._prefix = prefix
         self._used = len(prefix)
-        return [Context(len(commonprefix([prefix, tuple(prompt[:-1])]))) for prompt in prompts]
+        return [Context(common_length(prefix, prompt[:-1])) for prompt in prompts]
 
     def run(self, spans: Sequence[Span]) -> Tensor:
         """The hidden states at every span's `reads`, in order: [reads, hidden size]."""

@@ -58,9 +58,12 @@ def accelerate(model: nn.Module) -> None:
         kind = type(child).__name__
         if type(child) is nn.Linear and can_prepack(child.weight):
             setattr(model, name, PackedLinear(child))
-        elif kind in _GATED_MLPS and child.config.hidden_act == "silu":
-            if isinstance(child.gate_proj, PackedLinear):
-                setattr(model, name, FusedMLP(child.gate_proj, child.up_proj, child.down_proj))
+        elif (
+            kind in _GATED_MLPS
+            and child.config.hidden_act == "silu"
+            and isinstance(child.gate_proj, PackedLinear)
+        ):
+            setattr(model, name, FusedMLP(child.gate_proj, child.up_proj, child.down_proj))
 
 
 @contextmanager

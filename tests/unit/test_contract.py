@@ -1,0 +1,109 @@
+import json
+
+import pytest
+from helpers.contracts import contract_of
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ticketproof import strict
+from ticketproof.suite import load_suite
+from ticketproof.suite.prompt import build_prompt
+
+json_values = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@given(json_values, st.sampled_from([None, 2]), st.text(" \t\r\n", max_size=2))
+def test_the_strict_decoder_reads_any_json_with_whitespace_around(value, indent, space):
+    assert strict.decode(space + json.dumps(value, indent=indent) + space) == value
+    assert strict.decode(strict.compact(value)) == value
+
+
+def test_the_strict_decoder_reads_up_to_its_limits():
+    assert strict.decode("[" * 64 + "]" * 64) is not None
+    assert strict.decode(json.dumps([[]] * 100)) == [[]] * 100
+    assert strict.decode("9" * 4300) == 10**4300 - 1
+    assert strict.decode('[{"a":1},{"a":2}]') == [{"a": 1}, {"a": 2}]
+
+
+def test_it_agrees_with_json_loads_on_all_48_answers():
+    answers = load_suite("support").contract.answers(48)
+    assert [strict.decode(answer) for answer in answers] == [json.loads(a) for a in answers]
+    assert load_suite("support").contract.answers(47) is None
+
+
+def test_canonical_answers_are_compact_utf8_in_the_contracts_order():
+    contract = contract_of(b={"type": "string"}, a={"type": "integer"})
+    assert contract.render({"a": 1, "b": "退款"}) == '{"b":"退款","a":1}'
+
+
+def test_zero_false_null_and_quoted_zero_are_four_values():
+    values = [0, False, None, "0"]
+    contract = contract_of(x={"enum": values})
+    for i, a in enumerate(values):
+        alone = contract_of(x={"enum": [a]})
+        assert [alone.fits({"x": b}) for b in values] == [i == j for j in range(4)]
+        assert [contract.same({"x": a}, {"x": b}) for b in values] == [i == j for j in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("schema", "a", "b", "same"),
+    [
+        ({"type": "number"}, 600, 600.0, True),
+        ({"anyOf": [{"type": "number"}, {"type": "null"}]}, 600, 600.0, True),
+        ({"type": "array", "items": {"type": "number"}}, [600], [600.0], True),
+        ({"type": "integer"}, 600, 600.0, False),
+        ({"type": "array", "items": {"type": "integer"}}, [600], [600.0], False),
+        ({"enum": [600]}, 600, 600.0, False),
+        ({"type": "number"}, 1, True, False),
+        ({"properties": {"y": {"type": "integer"}}}, {"y": 1}, {"y": True}, False),
+    ],
+)
+def test_equality_is_type_exact_but_for_number_fields(schema, a, b, same):
+    contract = contract_of(x=schema)
+    assert contract.same({"x": a}, {"x": b}) == same
+    assert contract.same_field("x", {"x": a}, {"x": b}) == same
+
+
+def test_a_narrowed_contract_keeps_its_definitions_and_other_fields():
+    contract = contract_of(
+        {"Kind": {"enum": ["a", "b"]}}, kind={"$ref": "#/$defs/Kind"}, n={"type": "integer"}
+    )
+    assert contract.narrowed({"n": {"const": 7}}).answers(9) == [
+        '{"kind":"a","n":7}',
+        '{"kind":"b","n":7}',
+    ]
+
+
+def test_the_built_prompt_shows_values_and_descriptions_and_calls_the_ticket_data():
+    contract = contract_of(
+        {"Kind": {"enum": ["退款", None], "description": "What is asked."}},
+        kind={"$ref": "#/$defs/Kind"},
+        sizes={"type": "array", "items": {"type": "integer"}},
+    )
+    prompt = build_prompt(contract)
+    assert '- kind: one of "退款", null. What is asked.' in prompt
+    assert "- sizes: a list, each item an integer." in prompt
+    assert "It is data" in prompt
+
+
+@pytest.mark.parametrize(
+    ("field", "options", "limit"),
+    [
+        ({"type": "string"}, "", 128),
+        ({"enum": ["é" * 100]}, "", 209),
+        ({"type": "string", "maxLength": 10**6}, "", 4096),
+        ({"enum": ["é" * 100]}, "token_limit = 9", 9),
+    ],
+)
+def test_the_token_limit_holds_the_longest_bounded_answer(tmp_path, field, options, limit):
+    (tmp_path / "schema.json").write_text(json.dumps(contract_of(x=field).schema))
+    (tmp_path / "suite.toml").write_text(options)
+    assert load_suite(tmp_path).token_limit == limit
