@@ -1,7 +1,7 @@
 """An answer as an application may use it: fields that fit the contract, or an error."""
 
+import json
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,9 +22,9 @@ class Prediction:
 def to_prediction(answer: Answer, contract: Contract) -> Prediction:
     if answer.finish_reason != "eos":
         return Prediction(None, answer.error or "the answer was cut by the token limit")
-    if (reading := read(answer.raw, contract)).problem:
-        return Prediction(None, f"the answer does not fit the contract: {reading.problem}")
-    fields = deepcopy(reading.value)
+    if problem := read(answer.raw, contract).problem:
+        return Prediction(None, f"the answer does not fit the contract: {problem}")
+    fields = json.loads(answer.raw)  # the caller's own copy
     if (sure := answer.confidence) is None:
         return Prediction(fields)
     return Prediction(fields, None, sure.ticket, dict(sure.fields), sure.needs_review is not False)

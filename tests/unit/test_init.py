@@ -1,6 +1,8 @@
 """The contract that `init` infers, and what it writes and says."""
 
+import io
 import json
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -125,3 +127,10 @@ def test_an_edited_test_file_is_kept(desk):
     Path("test_suite.py").write_text("# mine")
     assert "Kept test_suite.py" in desk.init(export("a", "b"))
     assert Path("test_suite.py").read_text() == "# mine"
+
+
+def test_a_label_is_printed_on_an_ascii_terminal(desk, monkeypatch):
+    terminal = io.BytesIO()
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(terminal, "ascii", write_through=True))
+    desk.init(export("Café", "Tea"))
+    assert rb'"Caf\xe9"' in terminal.getvalue()

@@ -24,13 +24,14 @@ def as_text(cell: Any) -> str:
 
 
 def is_blank(cells: Iterable[Any]) -> bool:
-    return not any(as_text(cell).strip() for cell in cells)
+    return not any(map(str.strip, map(as_text, cells)))
 
 
 def ticket_text(cells: Iterable[Any]) -> str:
     """The text that a mode sees: the same for `init` and `classify`, and on every system."""
     text = "\n\n".join(filter(None, (as_text(cell).strip() for cell in cells)))
-    return _LINE_END.sub("\n", unicodedata.normalize("NFC", text).replace("\xa0", " "))
+    text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
+    return _LINE_END.sub("\n", text) if "\r" in text else text
 
 
 def tidy(text: str) -> str:

@@ -31,7 +31,9 @@ def split_tickets(tickets: Sequence[Ticket], choices: Sequence[str], share: floa
         if 2 * len(tested) >= share * len(tickets) or len(groups) == len(tickets):
             break
     if not tested and len(groups) > 1:
-        tested = {ticket.id for ticket in groups[-1]}
+        labels = Counter(str(group[0].expected) for group in groups)
+        spared = max(reversed(groups), key=lambda group: labels[str(group[0].expected)])
+        tested = {ticket.id for ticket in spared}
     dev = [ticket for ticket in shuffled if ticket.id not in tested]
     return Split(dev, [ticket for ticket in shuffled if ticket.id in tested], groups, ignore_form)
 
