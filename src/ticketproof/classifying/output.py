@@ -31,7 +31,8 @@ class Output(ABC):
         return ""
 
     def line(self, cells: Sequence[Any], prediction: Prediction) -> str:
-        values = [(prediction.fields or {}).get(name) for name in self.fields]
+        found = prediction.fields
+        values = [None if found is None else found.get(name, ABSENT) for name in self.fields]
         confidence = None if prediction.confidence is None else round(prediction.confidence, 4)
         return self._join([*cells, *values, confidence, prediction.needs_review, prediction.error])
 

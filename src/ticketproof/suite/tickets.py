@@ -46,8 +46,8 @@ def read_tickets(path: Path, contract: Contract) -> tuple[Ticket, ...]:
 def _listed_spellings(contract: Contract) -> dict[str, dict[str, str]]:
     """An accent may be saved apart from its letter. By field, how the contract saves each word."""
     found: dict[str, dict[str, str]] = {}
-    for name in contract.fields:
-        words = [v for v in contract.values(name, limit=4096) or () if isinstance(v, str)]
+    for name in (name for name, each in contract.fields.items() if "string" in each.types):
+        words = [value for value in contract.values(name) or () if isinstance(value, str)]
         found[name] = {normalize("NFC", w): w for w in words} | {w: w for w in words}
     return found
 
