@@ -47,7 +47,9 @@ class Contract:
 
     def problem(self, value: Any) -> str | None:
         """Why `value` does not fit, in a line; None if it does."""
-        if self.fits(value) or (error := best_match(self._validator.iter_errors(value))) is None:
+        if self.fits(value):
+            return None
+        if (error := best_match(self._validator.iter_errors(value))) is None:
             return None
         where = ".".join(map(str, error.absolute_path))
         return (f"{where}: " if where else "") + error.message[:300]
