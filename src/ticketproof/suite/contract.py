@@ -52,7 +52,7 @@ class Contract:
         if (error := best_match(self._validator.iter_errors(value))) is None:
             return None
         where = ".".join(map(str, error.absolute_path))
-        return (f"{where}: " if where else "") + error.message[:300]
+        return (f"{where}: " if where else "") + f"{error.message:.300}"
 
     def same(self, a: Any, b: Any) -> bool:
         return equal(a, b, [self.schema], self.schema)
