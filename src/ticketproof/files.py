@@ -1,6 +1,7 @@
 """Where our files live, and how they are read, written and fingerprinted."""
 
 import hashlib
+import io
 import json
 import os
 import uuid
@@ -26,18 +27,29 @@ def cache_folder() -> Path:
     return Path(os.environ.get("TICKETPROOF_CACHE") or user_cache_path("ticketproof"))
 
 
-def read_text(path: Path) -> str:
-    """The text of a Unicode file, with `\\n` line ends and no byte-order mark."""
+def read_lines(path: Path) -> Iterator[str]:
+    """The lines of a Unicode file, with `\\n` line ends and no byte-order mark."""
+    done = 0
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise TicketproofError(f"{path}: larger than the limit of 1 GiB")
-        data = path.read_bytes()
-        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
+        with path.open("rb") as file, io.TextIOWrapper(file, _encoding(file)) as lines:
+            for line in lines:
+                done += 1
+                yield line
     except OSError as error:
         raise TicketproofError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise TicketproofError(f"{path}:{line}: not UTF-8; save the file as UTF-8") from None
+        number = done + error.object.count(b"\n", 0, error.start) + 1
+        raise TicketproofError(f"{path}:{number}: not UTF-8; save the file as UTF-8") from None
+
+
+def read_text(path: Path) -> str:
+    return "".join(read_lines(path))
+
+
+def _encoding(file: io.BufferedReader) -> str:
+    return json.detect_encoding(file.peek(4))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Any
 
 from ticketproof import strict
 from ticketproof.errors import TicketproofError
-from ticketproof.files import read_text
+from ticketproof.files import read_lines
 
 _SLIPS = {
     r"```": "remove the Markdown code fence",
@@ -33,8 +33,7 @@ def decode_at(text: str, path: Path | str, line: int = 1) -> Any:
 
 def read_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object of a JSON Lines file, with its line number."""
-    # Not `splitlines`: JSON strings may hold U+2028 and its like unescaped.
-    return decode_lines(read_text(path).split("\n"), path)
+    return decode_lines(read_lines(path), path)
 
 
 def decode_lines(lines: Iterable[str], path: Path | str) -> Iterator[tuple[int, dict[str, Any]]]:
