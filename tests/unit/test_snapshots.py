@@ -95,13 +95,15 @@ def test_a_tie_passes_is_counted_and_is_not_recorded(project):
     project.script({1: B}, ties=["text 1"])
     assert project.pytest("--ticket-dtype=float32", "--snapshot-update").status == 0
     assert project.baseline.read_bytes() == before
-    assert project.pytest().status == 0
+    result = project.pytest()
+    assert (result.status, "Numerical ties: t1." in result.output) == (0, True)
     assert [row["id"] for row in project.rows if row["tie"]] == ["t1"]
     assert project.counts["exact"] == 4  # today's answer counts, not the recorded one
 
 
-def test_other_weights_get_no_ties(project):
-    project.script({1: B}, ties=["text 1"], details={"weights": "w2"})
+@pytest.mark.parametrize("changed", ["weights", "dev"])
+def test_other_weights_or_dev_labels_get_no_ties(project, changed):
+    project.script({1: B}, ties=["text 1"], details={changed: "new"})
     result = project.pytest()
     assert "1 failed, 4 passed" in result.output
     assert not result.events("tie")

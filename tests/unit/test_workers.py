@@ -101,9 +101,10 @@ def test_remote_workers_use_the_controllers_baseline_and_outlive_a_lost_host(pro
 def test_a_host_with_another_checkout_is_refused(project):
     with hosts(project) as ((_, west), options):
         (west / "triage/prompt.txt").write_text("Be brief.")
+        (west / "triage/dev.jsonl").touch()
         result = project.spawn(*options)
     assert result.status == 2
-    assert "checkout differs from this one in the prompt" in result.output
+    assert "checkout differs from this one in the prompt and dev of" in result.output
 
 
 @pytest.mark.slow

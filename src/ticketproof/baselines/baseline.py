@@ -11,18 +11,19 @@ from ticketproof.suite import Contract, Suite, Ticket
 
 @dataclass(frozen=True, slots=True)
 class Setup:
-    """What an answer was made with. The prompt, schema and weights are hashes."""
+    """What an answer was made with. The prompt, schema, weights and dev labels are hashes."""
 
     prompt: str
     schema: str
     token_limit: int
     weights: str | None = None
     dtype: str | None = None
+    dev: str | None = None  # only for a mode that learns
 
     @classmethod
     def of(cls, suite: Suite, details: Mapping[str, Any]) -> Self:
         hashes = digest(suite.prompt), suite.contract.digest
-        return cls(*hashes, suite.token_limit, details.get("weights"), details.get("dtype"))
+        return cls(*hashes, suite.token_limit, *map(details.get, ("weights", "dtype", "dev")))
 
     def same_but_for_rounding(self, other: "Setup") -> bool:
         return replace(self, dtype=other.dtype) == other

@@ -73,7 +73,7 @@ class Examiner:
             return False, None
         difference = "the answer differs from the baseline"
         if not entry.setup.same_but_for_rounding(self.setup):
-            return False, f"{difference}, which was made with other weights or another token limit"
+            return False, f"{difference}, made with other weights, dev labels or token limit"
         try:
             tie = self.source.is_tie(entry, answer)
         except Exception as error:

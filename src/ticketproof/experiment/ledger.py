@@ -37,10 +37,8 @@ class Ledger:
     def enrol(self, enrolment: Enrolment) -> Baseline | None:
         """Admit an examiner that has the same suite, code and model as everyone else."""
         trial = self.plan.trial(*enrolment.request)
-        here = trial.hashes | {"code": code_digest(), "token limit": trial.suite.token_limit}
-        facts = enrolment.provenance
-        there = facts["hashes"] | {"token limit": facts["token_limit"]}
-        if differing := [name for name in here if here[name] != there[name]]:
+        here, there = trial.hashes | {"code": code_digest()}, enrolment.provenance["hashes"]
+        if differing := [name for name in here if here[name] != there.get(name)]:
             raise TicketproofError(
                 f"a worker's checkout differs from this one in the {' and '.join(differing)} of "
                 f"{trial.name}; give every host the same commit"
@@ -98,9 +96,8 @@ class Ledger:
         command = self.choices.record_command
         if missing := [tally.trial.name for tally in tallies if tally.baseline is None]:
             yield f"No baseline for {', '.join(missing)}. To record one: {command}"
-        if any(
-            o.unrecorded for tally in tallies if tally.baseline for o in tally.outcomes.values()
-        ):
+        compared = (o for tally in tallies if tally.baseline for o in tally.outcomes.values())
+        if any(outcome.unrecorded for outcome in compared):
             yield f"The baseline no longer matches. If that is intended, record it again: {command}"
 
 

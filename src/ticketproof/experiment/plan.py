@@ -29,10 +29,14 @@ class Trial:
 
     @cached_property
     def hashes(self) -> dict[str, str]:
+        """Of all that the suite holds, for the reports and for comparing checkouts."""
+        dev = self.suite.folder / "dev.jsonl"
         return {
             "prompt": digest(self.suite.prompt),
             "schema": self.suite.contract.digest,
             "tickets": digest([(t.id, t.text, t.expected) for t in self.tickets]),
+            "dev": digest(repr(dev.read_bytes().splitlines()) if dev.is_file() else None),
+            "options": digest(repr(self.suite.options)),
         }
 
     @property

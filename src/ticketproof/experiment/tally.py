@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle, islice
 
 from ticketproof.answer import Answer
 from ticketproof.backends import open_backend
@@ -21,6 +22,7 @@ from ticketproof.modes import open_mode
 from ticketproof.scoring.run import Row, Run
 from ticketproof.suite import Contract
 
+_TIES_LISTED = 12  # `answers.jsonl` and the page mark them all
 _UNANSWERED = Outcome(Answer.failed("not answered: the run ended before this ticket's test"))
 
 
@@ -57,20 +59,20 @@ class Tally:
             suite_size=len(trial.tickets),
             provenance=self.enrolment.provenance,
             options=suite.options,
-            notes=list(dict.fromkeys(self.notes)),
+            notes=[*dict.fromkeys(self.notes), *self._tie_notes()],
             baseline_name=self._reference_name,
         )
         return replace(run, baseline=self._recorded_run(run))
 
     def excess_ties(self) -> str | None:
         """A real change can hide among near-ties one at a time, but not in their number."""
-        tied = [self.trial.tickets[index].id for index, o in self.outcomes.items() if o.tie]
-        if not tied or not self.baseline:
+        if not (tied := self._tied()) or not self.baseline:
             return None
         trial, dtype = self.trial, self.enrolment.provenance.get("dtype") or "auto"
         settings = replace(self.choices.settings, device="cpu", dtype=dtype)  # a GPU may be remote
         mode = open_mode(trial.mode, trial.suite, open_backend(settings), settings, trial.split)
-        answers = [outcome.answer for outcome in self.outcomes.values()]
+        # As if every ticket within the limit had run, since `-k` may pick just the tied ones.
+        answers = [outcome.answer for outcome in islice(cycle(self.outcomes.values()), trial.size)]
         dtypes = {self.baseline.entries[name].setup.dtype for name in tied}
         allowed = max(mode.tie_allowance(answers, dtype) for dtype in dtypes if dtype)
         if len(tied) <= allowed:
@@ -88,11 +90,19 @@ class Tally:
         if not written and not removed:
             return f"{self.path.name} is unchanged." if before else "There was nothing to record."
         write_baseline(self.path, Baseline(self.enrolment.model, self._contract.schema, after))
-        return f"Recorded {written} answers and removed {removed} in {self.path.name}."
+        return f"{self.path.name}: {written:,} recorded, {removed:,} removed."
 
     @property
     def _contract(self) -> Contract:
         return self.trial.suite.contract
+
+    def _tied(self) -> list[str]:
+        return [self.trial.tickets[i].id for i in sorted(self.outcomes) if self.outcomes[i].tie]
+
+    def _tie_notes(self) -> list[str]:
+        tied = self._tied()
+        more = f" and {len(tied) - _TIES_LISTED:,} more" * (len(tied) > _TIES_LISTED)
+        return [f"Numerical ties: {', '.join(tied[:_TIES_LISTED])}{more}."] if tied else []
 
     def _new_entries(self) -> Sequence[Entry]:
         setup = Setup.of(self.trial.suite, self.enrolment.provenance)
