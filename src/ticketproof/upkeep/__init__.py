@@ -1,0 +1,1 @@
+"""Looking after a machine: what would stop a run, and what runs leave behind."""
