@@ -72,7 +72,7 @@ def test_selecting_without_a_usable_logit(logits, allowed):
     ],
 )
 def test_text_that_is_not_strict_json(text):
-    with pytest.raises(ValueError, match="."):
+    with pytest.raises(ValueError, match=r"\w"):
         strict.decode(text)
 
 

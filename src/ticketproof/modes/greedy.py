@@ -1,11 +1,15 @@
 """`free` and `constrained`: the two studies' modes, with one prompt and greedy decoding."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ticketproof.answer import Answer
 from ticketproof.backends import Request
 from ticketproof.backends.local import LocalBackend, ties
 from ticketproof.modes.base import Mode
+
+if TYPE_CHECKING:
+    from ticketproof.backends.local.engine import Engine
 
 
 class Constrained(Mode):
@@ -23,10 +27,11 @@ class Constrained(Mode):
         if not isinstance(self.backend, LocalBackend):
             return False
         margin = ties.coarser(recorded_dtype, self.backend.hardware.dtype).margin
-        engine, request = self.backend.engine, self.request(text)
-        return all(
-            ties.shortfall(engine, request, answer) <= margin for answer in (recorded, today)
-        )
+        engine = self.backend.engine
+        return all(self.shortfall(engine, text, answer) <= margin for answer in (recorded, today))
+
+    def shortfall(self, engine: "Engine", text: str, answer: Answer) -> float:
+        return ties.shortfall(engine, self.request(text), answer)
 
     def tie_allowance(self, answers: Sequence[Answer], recorded_dtype: str) -> int:
         if not isinstance(self.backend, LocalBackend):

@@ -17,7 +17,7 @@ from ticketproof.settings import DEFAULT_MODEL, Settings
 from ticketproof.suite import Contract
 
 if TYPE_CHECKING:
-    from ticketproof.backends.local.engine import Engine
+    from ticketproof.backends.local.engine import Decoder, Engine
 
 _LIBRARIES = ("torch", "transformers", "tokenizers", "llguidance")
 
@@ -66,10 +66,10 @@ class LocalBackend:
     def prepare(self, sample: Request) -> None:
         self.engine.first_state(sample.contract)
 
-    def answer(self, requests: Sequence[Request]) -> list[Answer]:
+    def answer(self, requests: Sequence[Request], decode: "Decoder | None" = None) -> list[Answer]:
         engine = self.engine
         start = time.perf_counter()
-        answers = engine.answer(requests)  # ends on the CPU, so the device has finished
+        answers = engine.answer(requests, decode)  # ends on the CPU, so the device is done
         share = (time.perf_counter() - start) / max(1, len(answers))
         return [replace(answer, seconds=share) for answer in answers]
 

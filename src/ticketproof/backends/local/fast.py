@@ -33,15 +33,15 @@ def decode_packed(
     generations: Sequence[Generation],
     spare_tokens: int,
 ) -> None:
-    contexts = packer.begin(prefix, [generation.prompt for generation in generations])
-    active = list(zip(generations, contexts, strict=True))
+    packer.begin(prefix)
+    active = [(generation, packer.context(generation.prompt)) for generation in generations]
     drafter = Drafter()
     drafter.learn(prefix)
     for generation, context in active:
         drafter.learn(
             generation.prompt[-256:], context.shared - max(0, len(generation.prompt) - 256)
         )
-    while active := [pair for pair in active if _advance(pair[0])]:
+    while active := [pair for pair in active if pair[0].push_forced()]:
         # The emptier the pass, the less a wrong guess costs.
         worth = _WORTH_A_TOKEN * min(1, len(active) / spare_tokens) ** 0.5
         steps = [_plan(generation, context, drafter, worth) for generation, context in active]
@@ -49,15 +49,6 @@ def decode_packed(
         choices = iter(head.choose(hidden, [state for step in steps for state in step.states]))
         for step in steps:
             _accept(step, list(islice(choices, len(step.states))), drafter)
-
-
-def _advance(generation: Generation) -> bool:
-    """Take the forced tokens, and say whether a choice remains."""
-    try:
-        generation.push_forced()
-    except DecodingError as error:
-        generation.fail(str(error))
-    return not generation.finish_reason
 
 
 def _plan(generation: Generation, context: Context, drafter: Drafter, worth: float) -> _Step:
@@ -74,7 +65,7 @@ def _plan(generation: Generation, context: Context, drafter: Drafter, worth: flo
         if chance < worth or len(step.guesses) == _MAX_GUESSES or not ahead.state.permits(token):
             return step
         ahead.push(token)
-        if not _advance(ahead):
+        if not ahead.push_forced():
             return step
         step.guesses.append(token)
 

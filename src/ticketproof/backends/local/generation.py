@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ticketproof.answer import Answer, FinishReason
+from ticketproof.answer import Answer, Confidence, FinishReason
 from ticketproof.decoding import DecodingError, State, Vocabulary
 from ticketproof.decoding.mask import Logits, choose
 
@@ -16,6 +16,7 @@ class Generation:
     tokens: list[int] = field(default_factory=list)  # without EOS
     finish_reason: FinishReason | None = None
     error: str | None = None
+    confidence: Confidence | None = None
 
     def push(self, token: int) -> None:
         if token in self.vocabulary.eos:
@@ -26,9 +27,14 @@ class Generation:
         if len(self.tokens) >= self.limit:
             self.finish_reason = "length"
 
-    def push_forced(self) -> None:
-        while not self.finish_reason and (token := self.state.forced()) is not None:
-            self.push(token)
+    def push_forced(self) -> bool:
+        """Take the tokens that the contract forces, and say whether a choice remains."""
+        try:
+            while not self.finish_reason and (token := self.state.forced()) is not None:
+                self.push(token)
+        except DecodingError as error:
+            self.fail(str(error))
+        return not self.finish_reason
 
     def push_best(self, logits: Logits) -> None:
         """Take the best permitted token, given logits for the whole vocabulary."""
@@ -54,4 +60,5 @@ class Generation:
             prompt_tokens=len(self.prompt),
             answer_tokens=len(tokens) + (self.finish_reason == "eos"),
             token_ids=None if self.vocabulary.encode(raw) == tokens else tokens,
+            confidence=self.confidence,
         )

@@ -68,14 +68,16 @@ class Packer:
         self._prefix: tuple[int, ...] = ()
         self._used = 0
 
-    def begin(self, prefix: tuple[int, ...], prompts: Sequence[list[int]]) -> list[Context]:
-        """Forget earlier tickets, and give each prompt the part of `prefix` that it starts with."""
+    def begin(self, prefix: tuple[int, ...]) -> None:
+        """Forget earlier tickets, and hold `prefix` for the next ones to share."""
         if prefix != self._prefix:
             self._prefix, self._used = (), 0
             self.run([Span(Context(0), prefix)])
             self._prefix = prefix
         self._used = len(prefix)
-        return [Context(common_length(prefix, prompt[:-1])) for prompt in prompts]
+
+    def context(self, prompt: list[int]) -> Context:
+        return Context(common_length(self._prefix, prompt[:-1]))
 
     def run(self, spans: Sequence[Span]) -> Tensor:
         """The hidden states at every span's `reads`, in order: [reads, hidden size]."""

@@ -1,20 +1,25 @@
 """The plain way to decode: one ticket, one token at a time. Faster ways are tested against it."""
 
 import torch
-from transformers import PreTrainedModel
+from transformers import Cache, PreTrainedModel
 
 from ticketproof.backends.local.generation import Generation
 from ticketproof.decoding.mask import Logits
 
 
-@torch.inference_mode()
 def decode_one(model: PreTrainedModel, generation: Generation) -> None:
     unseen, cache = generation.prompt, None
     while not generation.finish_reason:
-        tokens = torch.tensor([unseen], device=model.device)
-        output = model(tokens, cache=cache, use_cache=True, logits_to_keep=1)
-        generation.push_best(output.logits[0, -1].float().cpu().numpy())
-        unseen, cache = generation.tokens[-1:], output.cache
+        logits, cache = step(model, unseen, cache)
+        generation.push_best(logits)
+        unseen = generation.tokens[-1:]
+
+
+@torch.inference_mode()
+def step(model: PreTrainedModel, unseen: list[int], cache: Cache | None) -> tuple[Logits, Cache]:
+    tokens = torch.tensor([unseen], device=model.device)
+    output = model(tokens, cache=cache, use_cache=True, logits_to_keep=1)
+    return output.logits[0, -1].float().cpu().numpy(), output.cache
 
 
 @torch.inference_mode()

@@ -1,0 +1,28 @@
+"""Options of the decoding benchmark, and its table of ratios."""
+
+from collections import defaultdict
+
+import pytest
+
+TIMES = pytest.StashKey[dict]()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--tickets", type=int, default=64, help="tickets for each kind of work")
+    parser.addoption("--peer-batches", default="8,16,32", help="batch sizes to try the peers at")
+    parser.addoption("--gguf", help="the same model as a GGUF file, to time llama-server too")
+
+
+@pytest.fixture(scope="session")
+def times(pytestconfig):
+    """Milliseconds a ticket, by work and then by engine."""
+    return pytestconfig.stash.setdefault(TIMES, defaultdict(dict))
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    for work, engines in config.stash.get(TIMES, {}).items():
+        terminalreporter.section(work)
+        ours = engines.get("ticketproof", (None,))[0]
+        for engine, (milliseconds, remark) in sorted(engines.items(), key=lambda row: row[1]):
+            ratio = f"{milliseconds / ours:5.1f}x" if ours else ""
+            terminalreporter.line(f"{engine:28}{milliseconds:8.1f} ms a ticket {ratio}  {remark}")

@@ -1,0 +1,94 @@
+"""Other ways to get the same answers, each set up as its own docs suggest."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import requests
+import torch
+from transformers import AutoTokenizer, GenerationConfig
+
+from ticketproof.backends.local.loading import load_model
+from ticketproof.backends.server.chat import write_body
+
+
+class Generate:
+    """transformers' `generate` on padded batches of like length."""
+
+    def __init__(self, backend):
+        self.model = load_model(backend.files.folder, backend.hardware)
+        self.tokenizer = AutoTokenizer.from_pretrained(backend.files.folder, padding_side="left")
+        self._engine = backend.engine
+        self._eos = sorted(backend.engine.vocabulary.eos)
+
+    def answer(self, requests, batch_size, make_processors):
+        prompts = sorted(map(self._engine.chat.encode, requests), key=len)
+        settings = GenerationConfig(
+            max_new_tokens=requests[0].token_limit,
+            eos_token_id=self._eos,
+            pad_token_id=self._eos[0],
+        )
+        texts = []
+        for start in range(0, len(prompts), batch_size):
+            batch = {"input_ids": prompts[start : start + batch_size]}
+            batch = self.tokenizer.pad(batch, return_tensors="pt").to(self.model.device)
+            output = self.model.generate(
+                **batch, generation_config=settings, logits_processor=make_processors()
+            )
+            answers = output[:, batch["input_ids"].shape[1] :]
+            texts += self.tokenizer.batch_decode(answers, skip_special_tokens=True)
+        return texts
+
+    def plain(self, _):
+        return list
+
+    def xgrammar(self, schema):
+        import xgrammar
+        from xgrammar.contrib.hf import LogitsProcessor
+
+        vocabulary = xgrammar.TokenizerInfo.from_huggingface(
+            self.tokenizer, vocab_size=self.model.config.vocab_size, stop_token_ids=self._eos
+        )
+        grammar = xgrammar.GrammarCompiler(vocabulary).compile_json_schema(
+            json.dumps(schema), any_whitespace=False, separators=(",", ":")
+        )
+        return lambda: [LogitsProcessor(grammar)]
+
+    def llguidance(self, schema):
+        from llguidance import LLMatcher
+        from llguidance.hf import from_tokenizer
+
+        tokenizer = from_tokenizer(self.tokenizer, self.model.config.vocab_size, self._eos)
+        grammar = LLMatcher.grammar_from_json_schema(schema, {"whitespace_flexible": False})
+        matcher = LLMatcher(tokenizer, grammar, log_level=0)
+        return lambda: [_Guidance(matcher)]
+
+
+class _Guidance:
+    def __init__(self, matcher):
+        self._fresh, self._matchers = matcher, None
+
+    def __call__(self, input_ids, scores):
+        if self._matchers is None:
+            self._matchers = [self._fresh.deep_copy() for _ in input_ids]
+        else:
+            for matcher, token in zip(self._matchers, input_ids[:, -1].tolist(), strict=True):
+                if not matcher.is_stopped():
+                    matcher.consume_token(token)
+        allowed = bytearray().join(matcher.compute_logit_bias() for matcher in self._matchers)
+        allowed = torch.frombuffer(allowed, dtype=torch.uint8).view(scores.shape)
+        return scores.masked_fill(allowed.to(scores.device) == 0, -torch.inf)
+
+
+def ask_llama_server(address, batch, slots):
+    """With its prompt cache on and every slot busy: its quickest, if not repeatable, setting."""
+
+    def ask(request):
+        body = write_body(request, "model") | {"cache_prompt": True}
+        with requests.Session() as session:
+            session.trust_env = False
+            session.headers["Authorization"] = f"Bearer {address.key()}"
+            reply = session.post(f"{address.url}/v1/chat/completions", json=body).json()
+        return reply["choices"][0]["message"]["content"]
+
+    with ThreadPoolExecutor(slots) as pool:
+        return list(pool.map(ask, batch))
