@@ -16,7 +16,7 @@ class Sizes:
 def sizes_for(device: str) -> Sizes:
     # A CPU wants work that stays in its caches; a GPU wants few, large calls.
     if device == "cpu":
-        return Sizes(64, 24_000, 512, 256, 8192, 32)
+        return Sizes(64, 24_000, 512, 256, 2048, 32)
     if device == "mps":
         return Sizes(64, 24_000, 2048, 1024, 1 << 20, 128)
     return Sizes(256, 96_000, 8192, 2048, 1 << 23, 1024)

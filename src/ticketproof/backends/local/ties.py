@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Rounding:
-    """What a dtype does to answers. docs/experiment.md has the measurements."""
+    """What a dtype does to answers. docs/decoding.md has the measurements."""
 
     margin: float  # logits
     free_flips: float  # the chance that a token of an answer comes out otherwise
@@ -23,8 +23,8 @@ class Rounding:
 
 ROUNDING = {
     "float32": Rounding(0.002, 1e-4, 2e-5),
-    "float16": Rounding(0.1, 0.004, 0.001),
-    "bfloat16": Rounding(0.5, 0.02, 0.005),
+    "float16": Rounding(0.1, 0.002, 0.0005),
+    "bfloat16": Rounding(0.75, 0.012, 0.004),
 }
 
 
