@@ -36,9 +36,9 @@ def test_latency():
     assert make_run(timed(3)).totals.latency.p95 == 3
 
 
-def test_a_time_out_counts_in_latency_and_a_cached_answer_does_not():
+def test_an_error_takes_time_but_has_no_latency_and_a_cached_answer_has_neither():
     totals = make_run([*timed(2), *timed(9, cached=True), Answer.failed("late", 30)]).totals
-    assert (totals.seconds, totals.latency.mean, totals.events["cached"]) == (32, 16, 1)
+    assert (totals.seconds, totals.latency.mean, totals.events["cached"]) == (32, 2, 1)
     assert make_run(timed(9, cached=True)).totals.latency is None
 
 

@@ -80,16 +80,16 @@ class Totals:
 
     @cached_property
     def timings(self) -> dict[str, float]:
-        """Seconds by ticket id. A cached answer's old timing is not today's."""
+        """Seconds by ticket id, of today's answers. A dead server's errors would look quick."""
         return {
             row.ticket.id: row.answer.seconds
             for row in self.rows
-            if row.answer.seconds is not None and not row.answer.cached
+            if row.answer.seconds is not None and not (row.answer.cached or row.verdict.errored)
         }
 
     @property
     def seconds(self) -> float:
-        return math.fsum(self.timings.values())
+        return math.fsum(row.answer.seconds or 0 for row in self.rows if not row.answer.cached)
 
     @cached_property
     def latency(self) -> Latency | None:
