@@ -4,12 +4,23 @@ import re
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
 
 pytest_plugins = ["pytester"]
 
-settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=50)
-settings.load_profile("quick")
+
+def pytest_configure(config):
+    if config.option.markexpr != "gpu":
+        from hypothesis import settings
+
+        settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50)
+        settings.load_profile("quick")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Keep `-m gpu` from importing the other tests, some of which import torch."""
+    if config.option.markexpr == "gpu" and collection_path.match("test_*.py"):
+        return b"mark.gpu" not in collection_path.read_bytes() or None
+    return None
 
 
 @pytest.fixture(autouse=True)
