@@ -14,7 +14,6 @@ from ticketproof.fitting.optimize import IMPOSSIBLE, minimize
 from ticketproof.fitting.targets import OTHER, STATED
 
 MENTIONS = 5  # the best of a ticket's mentions, which stand in for the class STATED
-SPREAD = 1.0
 _OPTIONS = 6
 Options = dict[str, float]  # the likeliest labels with their probabilities, best first
 
@@ -58,7 +57,7 @@ class Ballot:
 
         def loss(point: Tensor) -> Tensor:
             chances = known._log_probabilities(usual * point.exp()).masked_fill(wrong, IMPOSSIBLE)
-            return (point / SPREAD).square().sum() / 2 - chances.logsumexp(1).sum()
+            return point.square().sum() / 2 - chances.logsumexp(1).sum()
 
         return usual * minimize(loss, torch.zeros_like(usual)).exp()
 

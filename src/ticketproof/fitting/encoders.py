@@ -30,6 +30,9 @@ class Encoded:
     states: Tensor  # [word, 2 * width]
 
 
+Encode = Callable[[Sequence[str], bool], list[Encoded]]
+
+
 class Encoder:
     def __init__(self, name: str, hardware: Hardware) -> None:
         folder = obtain(name).folder

@@ -1,6 +1,6 @@
 """All that is learned without a language model, and its ballots for each field."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Self
@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from ticketproof.fitting.ballot import MENTIONS, Ballot
-from ticketproof.fitting.encoders import Encoded
-from ticketproof.fitting.kernels import HEADS, KernelHeads
+from ticketproof.fitting.encoders import Encode, Encoded
+from ticketproof.fitting.kernels import KERNELS, KernelHeads
 from ticketproof.fitting.labels import allows
 from ticketproof.fitting.targets import Target
 from ticketproof.fitting.word_heads import Keywords, Reader, Spans, Words
@@ -18,8 +18,9 @@ from ticketproof.fitting.words import Mention, word_spans
 from ticketproof.suite import Contract
 
 MAX_READER_WORDS = 100_000  # readers learn from as many tickets as this allows
-MAX_KEYWORD_WORK = 200_000  # words times classes; a dev beyond it does as well without keywords
-Encode = Callable[[Sequence[str], bool], list[Encoded]]
+MAX_KEYWORD_WORK = 200_000  # words times classes; beyond it, the kernels do without keywords
+UNSEEN_EMPHASIS = 3  # or a label that has only its description would never outweigh the others
+Plan = tuple[Target, list[int]]  # a field, and the class of each dev ticket
 
 
 @dataclass(frozen=True)
@@ -28,21 +29,9 @@ class FieldHeads:
     keywords: Keywords | None
     reader: Reader | None
 
-    def usual_weights(self) -> dict[str, float]:
+    def usual_weights(self) -> list[float]:
         """Each head's say, until dev shows better."""
-        weights = dict.fromkeys(HEADS, 2.5)
-        weights |= {"keywords": 0.4} if self.keywords else {}
-        return weights | ({"reader": 0.7} if self.reader else {})
-
-    def ballot(
-        self, scores: Tensor, texts: Sequence[Encoded], words: Words | None, contract: Contract
-    ) -> Ballot:
-        keyed = self.keywords.scores(words) if self.keywords and words else None
-        if not (self.reader and self.target.finder and words):
-            return _ballot(self.target, scores, keyed, None)
-        mentions = [self.target.finder.mentions(text.text) for text in texts]
-        read = self.reader.scores(Spans.of(words, mentions))
-        return _ballot(self.target, scores, keyed, _best(self.target, mentions, read, contract))
+        return [2.5] * len(KERNELS) + [0.4] * bool(self.keywords) + [0.7] * bool(self.reader)
 
 
 @dataclass(frozen=True)
@@ -56,75 +45,72 @@ class Heads:
         cls,
         texts: Sequence[str],
         columns: Sequence[Sequence[str]],
+        plans: Sequence[Plan],
         contract: Contract,
-        language: str,
         encode: Encode,
     ) -> tuple[Self, list[Ballot], list[Encoded]]:
-        """The heads, and for the first tickets the ballots of heads that did not see them."""
-        plans = [
-            Target.plan(name, contract, texts, truths, language)
-            for name, truths in zip(contract.fields, columns, strict=True)
-        ]
+        """The heads and, for the first tickets, ballots cast without having seen them."""
         sizes = list(accumulate(len(word_spans(text)) + 2 for text in texts))
         keyed = [sizes[-1] * len(target.classes) <= MAX_KEYWORD_WORK for target, _ in plans]
-        worded = sum(size <= MAX_READER_WORDS for size in sizes)
-        worded *= any(keyed) or any(target.finder for target, _ in plans)
+        by_words = any(keyed) or any(target.finder for target, _ in plans)
+        worded = sum(size <= MAX_READER_WORDS for size in sizes) if by_words else 0
         encoded = encode(texts[:worded], True) + encode(texts[worded:], False)
         kernels, held_out = _fit_kernels(encoded, plans, contract, encode)
-        rows = encoded[: min(worded, len(held_out[0]))]
-        center = (
-            torch.cat([row.states for row in rows]).float().mean(0).nan_to_num() if rows else None
-        )
-        words = None if center is None else Words.of(rows, center)
+        count = min(worded or len(texts), len(held_out[0]))
+        encoded, center, words = encoded[:count], None, None
+        if worded:
+            center = torch.cat([row.states for row in encoded]).mean(0).float().nan_to_num()
+            words = Words.of(encoded, center)
+
         fields, ballots = [], []
-        for (target, codes), truths, scores, wanted in zip(plans, columns, held_out, keyed, strict=False):
-            keywords = reader = by_words = found = None
-            if words and wanted:
-                keywords, by_words = Keywords.fit(
-                    words, torch.tensor(codes[: len(rows)]), len(target.classes)
-                )
+        for index, (target, codes) in enumerate(plans):
+            keywords, reader, found, scores = None, None, None, held_out[index][:count]
+            if center is not None and keyed[index]:
+                described = target.descriptions(contract)
+                taught = Words.of(encoded + encode(list(described), True), center)
+                classes = [*codes[:count], *described.values()]
+                keywords, more = Keywords.fit(taught, classes, len(target.classes), count)
+                scores = torch.dstack([scores, more])
             if words and target.finder:
-                mentions = [target.finder.mentions(row.text) for row in rows]
-                reader, read = Reader.fit(words, mentions, truths[: len(rows)])
+                mentions = list(map(target.finder.mentions, texts[:count]))
+                reader, read = Reader.fit(words, mentions, columns[index][:count])
                 found = _best(target, mentions, read, contract)
             fields.append(FieldHeads(target, keywords, reader))
-            ballots.append(_ballot(target, scores[: len(rows) or None], by_words, found))
+            ballots.append(Ballot.of(target.classes, scores, found))
         return cls(kernels, center, fields), ballots, encoded
 
     def ballots(self, texts: Sequence[Encoded], contract: Contract) -> list[Ballot]:
         words = None if self.center is None else Words.of(texts, self.center)
-        scores = self.kernels.scores(texts).split([len(f.target.classes) for f in self.fields], 1)
-        return [
-            f.ballot(s, texts, words, contract) for f, s in zip(self.fields, scores, strict=True)
-        ]
+        widths = [len(field.target.classes) for field in self.fields]
+        columns = self.kernels.scores(texts).split(widths, dim=1)
+        ballots = []
+        for field, scores in zip(self.fields, columns, strict=True):
+            target, found = field.target, None
+            if words and field.keywords:
+                scores = torch.dstack([scores, field.keywords.scores(words)])
+            if words and field.reader and target.finder:
+                mentions = [target.finder.mentions(text.text) for text in texts]
+                read = field.reader.scores(Spans.of(words, mentions))
+                found = _best(target, mentions, read, contract)
+            ballots.append(Ballot.of(target.classes, scores, found))
+        return ballots
 
 
 def _fit_kernels(
-    rows: list[Encoded], plans: list[tuple[Target, list[int]]], contract: Contract, encode: Encode
+    rows: list[Encoded], plans: Sequence[Plan], contract: Contract, encode: Encode
 ) -> tuple[KernelHeads, Sequence[Tensor]]:
     """One system for all fields: each has its columns, and its labels' descriptions as rows."""
-    widths = [len(target.classes) for target, _ in plans]
-    starts = list(accumulate(widths, initial=0))
-    described = [
-        (text, start + code)
-        for (target, _), start in zip(plans, starts, strict=False)
-        for text, code in target.descriptions(contract)
-    ]
-    targets = torch.zeros(len(rows) + len(described), sum(widths), dtype=torch.bool)
-    for (_, codes), start in zip(plans, starts, strict=False):
-        targets[range(len(rows)), [start + code for code in codes]] = True
-    for row, (_, column) in enumerate(described, len(rows)):
-        targets[row, column] = True
-    extra = encode([text for text, _ in described], False)
-    kernels, scores = KernelHeads.fit(rows + extra, targets, len(extra))
-    return kernels, scores.split(widths, 1)
-
-
-def _ballot(
-    target: Target, scores: Tensor, keyed: Tensor | None, found: list[dict[str, float]] | None
-) -> Ballot:
-    scores = scores if keyed is None else torch.cat([scores, keyed[:, :, None]], dim=2)
-    return Ballot.of(target.classes, scores, found)
+    blocks, descriptions = [], []
+    for target, codes in plans:
+        described = target.descriptions(contract)
+        descriptions += described
+        one_hot = torch.eye(len(target.classes), dtype=torch.int8)
+        emphasis = torch.where(one_hot[codes].any(0), 1, UNSEEN_EMPHASIS).to(torch.int8)
+        blocks.append((one_hot[codes], one_hot[list(described.values())] * emphasis))
+    of_tickets, of_descriptions = zip(*blocks, strict=True)
+    targets = torch.cat([torch.hstack(of_tickets), torch.block_diag(*of_descriptions)])
+    heads, scores = KernelHeads.fit(rows + encode(descriptions, False), targets, len(descriptions))
+    return heads, scores.split([len(target.classes) for target, _ in plans], dim=1)
 
 
 def _best(

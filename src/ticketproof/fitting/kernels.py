@@ -11,9 +11,9 @@ from torch.nn.functional import embedding_bag, normalize
 from ticketproof.fitting.encoders import Encoded
 from ticketproof.fitting.ngrams import Ngrams
 
-# A head's kernel is exp(-distances · weights), over the middle layer, the last, and the n-grams.
-HEADS = {"wording": (0.5, 1.0, 0.5), "meaning": (0.0, 0.5, 0.0)}
-RIDGE = 0.1
+# Each head's kernel is exp(-distances · weights), over the middle layer, the last, and the n-grams.
+KERNELS = ((0.0, 1.0, 1.0), (0.3, 0.7, 0.0))
+RIDGE = 0.05
 SHARD_SIZE = 12_000  # solving is cubic, so a larger dev is solved in parts, which are averaged
 _QUERIES_AT_ONCE = 128
 
@@ -22,7 +22,7 @@ _QUERIES_AT_ONCE = 128
 class Support:
     """The texts that new ones are compared with."""
 
-    center: Tensor  # [2, width]
+    center: Tensor  # [2, 1, width]
     views: Tensor  # [2, text, width]
     ngrams: Ngrams
     sparse: list[Tensor]  # the texts' n-grams: columns, row starts, values
@@ -49,7 +49,7 @@ class Support:
                 columns, torch.from_numpy(table), starts, mode="sum", per_sample_weights=values
             )
             cosines = torch.cat([views @ self.views.mT, shared.T[None]])
-            yield torch.tensordot(torch.tensor(list(HEADS.values())), cosines.sub_(1), 1).exp_()
+            yield torch.tensordot(torch.tensor(KERNELS), cosines.sub_(1), 1).exp_()
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,9 @@ class Shard:
     @classmethod
     def fit(cls, rows: Sequence[Encoded], targets: Tensor) -> tuple[Self, Tensor]:
         support = Support.of(rows)
-        grams = torch.empty(len(HEADS), len(rows), len(rows))
-        for part, kernels in zip(grams.split(_QUERIES_AT_ONCE, 1), support.kernels(rows), strict=False):
+        grams = torch.empty(len(KERNELS), len(rows), len(rows))
+        parts = grams.split(_QUERIES_AT_ONCE, dim=1)
+        for part, kernels in zip(parts, support.kernels(rows), strict=True):
             part.copy_(kernels)
         coefficients, held_out = [], []
         for gram in grams:

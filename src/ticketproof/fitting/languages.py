@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from torch.nn.functional import one_hot
 
 from ticketproof.fitting import ENGLISH, MULTILINGUAL
-from ticketproof.fitting.heads import Encode
+from ticketproof.fitting.encoders import Encode
 from ticketproof.fitting.kernels import Shard
 from ticketproof.fitting.numbers import number_language
 

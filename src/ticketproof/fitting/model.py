@@ -51,8 +51,8 @@ class FittedModel:
     def answer(
         self, texts: Sequence[str], contract: Contract, encoder: Encoder, model: LanguageModel
     ) -> list[Answer]:
-        answers = []
-        for text, (options, said) in zip(texts, self.options(texts, contract, encoder, model), strict=False):
+        answers, weighed = [], self.options(texts, contract, encoder, model)
+        for text, (options, said) in zip(texts, weighed, strict=True):
             if said and not votes_of(said, contract):  # its failure is the ticket's, as it is
                 doubt = Confidence(0.0, dict.fromkeys(contract.fields, 0.0), True, True)
                 answers.append(replace(said, confidence=doubt))

@@ -21,7 +21,7 @@ def field_notes(contest: Contest, seen: Sequence[str], contract: Contract) -> It
         f"right on {sum(right):,} of {len(right):,} held-out dev tickets."
     )
     listed, in_dev, classes = listed_labels(target.name, contract) or [], set(seen), target.classes
-    described = {classes[code] for _, code in target.descriptions(contract)}
+    described = {classes[code] for code in target.descriptions(contract).values()}
     if lacking := [label for label in listed if label not in in_dev and label in described]:
         yield f"{target.name}: known only by name, since dev has no example: {_list(lacking)}."
     learned = described | in_dev.intersection(classes)

@@ -8,10 +8,10 @@ from torch import Tensor
 IMPOSSIBLE = -1e4  # a log-probability; -inf would give gradients that are not numbers
 
 
-def minimize(loss: Callable[[Tensor], Tensor], start: Tensor, steps: int = 50) -> Tensor:
+def minimize(loss: Callable[[Tensor], Tensor], start: Tensor) -> Tensor:
     point = start.clone().requires_grad_()
     optimizer = torch.optim.LBFGS(
-        [point], max_iter=steps, history_size=10, line_search_fn="strong_wolfe"
+        [point], max_iter=60, history_size=10, line_search_fn="strong_wolfe"
     )
 
     def evaluate() -> Tensor:

@@ -11,7 +11,7 @@ from ticketproof.fitting.ballot import Options
 from ticketproof.fitting.targets import EMPTY
 
 SMOOTHING = 0.25
-STRENGTH = 1.0
+STRENGTH = 0.6
 _BEAM = 8
 _HOPELESS = 0.02  # as a share of the likeliest option's probability
 

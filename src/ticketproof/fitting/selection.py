@@ -1,5 +1,7 @@
 """Each field's weights, and whether the language model earns a vote in it."""
 
+import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,9 +20,8 @@ from ticketproof.suite import Contract
 
 GOOD_ENOUGH = 0.9  # a field that the heads get right this often does not try the model
 TRIAL_TICKETS = 64
-LEAST_GAIN = 3  # tickets of the trial
+LEAST_GAIN = 1.64  # a one-sided sign test at 5%
 CALIBRATION_TICKETS = 400  # asked in all, once the model has a vote
-_OUT_OF_REACH = 0.25  # if this share of the values is no candidate, the model must write them
 _USUAL_VOTE = 2.0
 
 
@@ -37,7 +38,7 @@ class Contest:
     def of(
         cls, heads: FieldHeads, ballot: Ballot, truths: Sequence[str], asks: bool = False
     ) -> Self:
-        usual = torch.tensor([*heads.usual_weights().values(), *[_USUAL_VOTE] * asks])
+        usual = torch.tensor([*heads.usual_weights(), *[_USUAL_VOTE] * asks])
         truths = truths[: len(ballot.labels)]
         weights = ballot.weigh(truths, usual, heads.target.classes)
         return cls(heads, ballot, truths, Weighing(weights, asks))
@@ -53,10 +54,16 @@ class Contest:
     def right(self) -> list[bool]:
         return [next(iter(o)) == truth for o, truth in zip(self.options, self.truths, strict=True)]
 
-    def gains_from(self, votes: Sequence[str]) -> bool:
-        gain = sum(self.with_votes(votes).right) - sum(self.right[: len(votes)])
-        missed = sum(t not in row for t, row in zip(self.truths, self.ballot.labels, strict=True))
-        return gain >= LEAST_GAIN or missed >= _OUT_OF_REACH * len(self.truths)
+    def gain(self, votes: Sequence[str]) -> float:
+        """What the votes fix less what they break, in standard deviations of mere luck."""
+        changes = list(map(operator.sub, self.with_votes(votes).right, self.right))
+        return float(sum(changes)) / math.sqrt(sum(map(abs, changes)) or 1)
+
+    @cached_property
+    def out_of_reach(self) -> bool:
+        """Whether so many values are no candidate that only a language model can write them."""
+        rows = zip(self.truths, self.ballot.labels, strict=True)
+        return sum(truth not in labels for truth, labels in rows) >= len(self.truths) / 4
 
 
 def try_language_model(
@@ -77,10 +84,11 @@ def try_language_model(
     answers = ask(0, min(size, TRIAL_TICKETS))
     if all(answer.error for answer in answers):
         raise TicketproofError(f"the language model answers no dev ticket: {answers[0].error}")
-    kept = [index for index in tried if contests[index].gains_from(column(index))]
-    if kept and size > len(answers):
-        answers += ask(len(answers), min(size, CALIBRATION_TICKETS))
-    notes = []
+    kept, notes = [], []
+    if any(contests[i].out_of_reach or contests[i].gain(column(i)) >= LEAST_GAIN for i in tried):
+        if size > len(answers):
+            answers += ask(len(answers), min(size, CALIBRATION_TICKETS))
+        kept = [i for i, c in enumerate(contests) if c.out_of_reach or c.gain(column(i)) > 0]
     if dropped := [names[index] for index in tried if index not in kept]:
         notes.append(f"The language model was tried, and did not help: {', '.join(dropped)}.")
     if failures := sum(not votes_of(answer, contract) for answer in answers):

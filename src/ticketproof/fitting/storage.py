@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import fields, is_dataclass
 from importlib import import_module
 from pathlib import Path
@@ -27,18 +27,17 @@ def fit_once(key: str, kind: type[T], fit: Callable[[], list[T]], reuse: bool) -
     Without `reuse`, only a file that was written during this process's life counts.
     """
     path = cache_folder() / "fitted" / f"{key}.safetensors"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
-            with suppress(FileNotFoundError, SafetensorError):  # a damaged file is fitted again
-                if reuse or path.stat().st_mtime > psutil.Process().create_time():
-                    return load(path, kind)
-            save(path, fitted := fit())
-            return fitted
-    except OSError as error:
-        raise TicketproofError(
-            f"cannot store what is fitted: {error}. Set TICKETPROOF_CACHE to a writable folder"
-        ) from None
+    with ExitStack() as stack:
+        with suppress(OSError):  # a read-only cache, or a damaged file, only costs time
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(path.with_suffix(".lock")))
+        with suppress(OSError, SafetensorError):
+            if reuse or path.stat().st_mtime > psutil.Process().create_time():
+                return load(path, kind)
+        fitted = fit()
+        with suppress(OSError, SafetensorError):
+            save(path, fitted)
+        return fitted
 
 
 def save(path: Path, value: Sequence[object]) -> None:

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from ticketproof.fitting.labels import ABSENT, allows, listed_labels
 from ticketproof.fitting.numbers import find_numbers
-from ticketproof.fitting.words import Mention, word_spans
+from ticketproof.fitting.words import Mention, readable, word_spans
 from ticketproof.strict import compact, decode
 from ticketproof.suite import Contract
 from ticketproof.suite.schema import branches, listed_values
@@ -80,7 +80,7 @@ class Target:
         codes = {kind: code for code, kind in enumerate(classes)}
         return cls(name, classes, finder), [codes.get(k, codes.get(OTHER, 0)) for k in kinds]
 
-    def descriptions(self, contract: Contract) -> list[tuple[str, int]]:
+    def descriptions(self, contract: Contract) -> dict[str, int]:
         """Texts with their class, from the contract: each label's name, and what is said of it."""
         field = contract.fields[self.name]
         listed = set(listed_labels(self.name, contract) or ())
@@ -89,18 +89,19 @@ class Target:
             for code, label in enumerate(self.classes)
             if label in listed and isinstance(value := decode(label or "null"), str) and value
         }
-        texts = [(re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", name), c) for name, c in codes.items()]
+        texts = {re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", name): c for name, c in codes.items()}
         names = "|".join(map(re.escape, sorted(codes, key=len, reverse=True)))
         # As in "low: it can wait. high: work has stopped."
         clause = rf"(?<!\w)({names})[\"'`]?\s*(?:[:=(]|[-–—] )"
         parts = re.split(clause, field.description)[1:] if codes else []
-        texts += [(f"{a}: {b.strip()}", codes[a]) for a, b in zip(parts[::2], parts[1::2], strict=False)]
+        for name, said in zip(parts[::2], parts[1::2], strict=True):
+            texts[f"{name}: {said.strip()}"] = codes[name]
         for branch in branches(field.schema, contract.schema):
             said = branch.get("description") or branch.get("title")
-            values = listed_values(branch) or ()
-            if said and said != field.description and len(values) == 1:
-                texts += [(said, code) for name, code in codes.items() if name == values[0]]
-        return texts
+            match listed_values(branch):
+                case [str(name)] if said and said != field.description and name in codes:
+                    texts[said] = codes[name]
+        return {readable(text): code for text, code in texts.items()}
 
 
 def _finder(listed: list[str] | None, truths: Sequence[str], language: str) -> Finder | None:

@@ -6,15 +6,17 @@ from collections.abc import Mapping, Sequence
 from ticketproof.answer import Answer
 from ticketproof.fitting.ballot import Options
 from ticketproof.fitting.calibration import Calibration, threshold
+from ticketproof.fitting.encoders import Encode
 from ticketproof.fitting.examples import LanguageModel
 from ticketproof.fitting.folds import text_key
-from ticketproof.fitting.heads import Encode, Heads
+from ticketproof.fitting.heads import Heads
 from ticketproof.fitting.labels import labels_of, listed_labels
 from ticketproof.fitting.languages import choose_encoder
 from ticketproof.fitting.model import FittedModel, Trust
 from ticketproof.fitting.notes import field_notes, threshold_note
 from ticketproof.fitting.pairs import Pairs
 from ticketproof.fitting.selection import Contest, try_language_model
+from ticketproof.fitting.targets import Target
 from ticketproof.fitting.words import readable
 from ticketproof.suite import Contract, Ticket
 
@@ -38,7 +40,11 @@ def train(
     columns = list(zip(*rows, strict=True))
 
     encoder, language = choose_encoder(texts, columns, encoders)
-    heads, ballots, encoded = Heads.fit(texts, columns, contract, language, encoders[encoder])
+    plans = [
+        Target.plan(name, contract, texts, column, language)
+        for name, column in zip(contract.fields, columns, strict=True)
+    ]
+    heads, ballots, encoded = Heads.fit(texts, columns, plans, contract, encoders[encoder])
     contests = list(map(Contest.of, heads.fields, ballots, columns))
     examples = [[t.text, contract.render(t.expected)] for t in tickets[: len(ballots[0].labels)]]
 

@@ -18,9 +18,8 @@ from ticketproof.fitting.optimize import logsumexp_by, minimize
 from ticketproof.fitting.words import Mention
 
 FOLDS = 5
-PENALTY = 0.01
-STEPS = 50
-SHAPE = 0.3
+PENALTY = 0.003
+_SHAPE_SCALE = 0.3
 _SHAPES = 64
 
 
@@ -47,14 +46,13 @@ class Keywords:
     weights: Tensor  # [feature + bias, label]
 
     @classmethod
-    def fit(cls, words: Words, targets: Tensor, labels: int) -> tuple[Self, Tensor]:
-        def losses(weights: Tensor) -> Tensor:
-            scores = cls(weights).scores(words)
-            return -scores[torch.arange(len(targets)), :, targets]
-
-        weights = _fit_folds(losses, words, labels)
-        texts = torch.arange(len(targets))
-        return cls(weights.mean(1)), cls(weights).scores(words)[texts, texts % FOLDS]
+    def fit(cls, words: Words, codes: list[int], labels: int, tickets: int) -> tuple[Self, Tensor]:
+        """The texts after the `tickets` describe labels, and teach every fold."""
+        texts = torch.arange(len(codes))
+        weights = _fit_folds(
+            lambda point: -cls(point).scores(words)[texts, :, codes], words, labels, tickets
+        )
+        return cls(weights.mean(1)), cls(weights).scores(words)[texts, texts % FOLDS][:tickets]
 
     def scores(self, words: Words) -> Tensor:
         each = torch.tensordot(words.vectors, self.weights[:-1], 1)
@@ -101,7 +99,7 @@ class Reader:
             wanted = logsumexp_by(spans.owners[right], scores[right], count)
             return softplus(logsumexp_by(spans.owners, scores, count)) - wanted * stated[:, None]
 
-        weights = _fit_folds(losses, words, 5)
+        weights = _fit_folds(losses, words, 5, count)
         held_out = cls(weights).scores(spans).gather(1, spans.owners[:, None] % FOLDS)[:, 0]
         return cls(weights.mean(1)), held_out
 
@@ -115,19 +113,23 @@ class Reader:
         return edges + self.weights[-1].sum(-1)
 
 
-def _fit_folds(losses: Callable[[Tensor], Tensor], words: Words, outputs: int) -> Tensor:
+def _fit_folds(
+    losses: Callable[[Tensor], Tensor], words: Words, outputs: int, tickets: int
+) -> Tensor:
     """Weights [feature + bias, fold, output]. `losses` gives [text, fold]."""
     taught = 1 - one_hot(torch.arange(len(words.starts)) % FOLDS, FOLDS)
+    taught[tickets:] = 1
     return minimize(
         lambda weights: (losses(weights) * taught).sum() + PENALTY / 2 * weights.square().sum(),
         torch.zeros(words.vectors.shape[1] + 1, FOLDS, outputs),
-        STEPS,
     )
 
 
 def _vectors(text: Encoded, center: Tensor) -> Tensor:
     shapes = torch.tensor([_shape(text.text[a:b]) for a, b in text.words], dtype=torch.long)
-    return torch.cat([normalize(text.states - center), SHAPE * torch.eye(_SHAPES)[shapes]], dim=1)
+    return torch.cat(
+        [normalize(text.states - center), _SHAPE_SCALE * torch.eye(_SHAPES)[shapes]], dim=1
+    )
 
 
 def _shape(word: str) -> int:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
+from inspect import getfile
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from ticketproof.answer import Answer
@@ -102,7 +104,7 @@ class Learned(Mode, Generic[Model]):
 
     @cached_property
     def sources(self) -> dict[str, Any]:
-        code = sorted([*PACKAGE.glob("fitting/*.py"), *PACKAGE.glob("modes/*.py")])
+        code = [*sorted(PACKAGE.glob("fitting/*.py")), Path(__file__), Path(getfile(type(self)))]
         return {
             "dev": digest([(ticket.text, ticket.expected) for ticket in self.dev]),
             "contract": self.task.contract.digest,
