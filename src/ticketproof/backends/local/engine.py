@@ -16,9 +16,12 @@ from ticketproof.backends.local.head import Head
 from ticketproof.backends.local.loading import load_model, load_tokenizer
 from ticketproof.backends.local.packing import Packer
 from ticketproof.backends.local.padded import decode_padded
+from ticketproof.backends.local.reference import logits_along, step
 from ticketproof.backends.local.sizes import sizes_for
 from ticketproof.backends.local.speedups import accelerate
 from ticketproof.decoding import State, Unconstrained, constrain
+from ticketproof.decoding.mask import Logits
+from ticketproof.decoding.vocabulary import common_length
 from ticketproof.suite import Contract
 
 Decoder = Callable[[tuple[int, ...], Sequence[Generation]], None]
@@ -38,6 +41,7 @@ class Engine:
             self.packer = Packer(self.model, self.sizes)
         self.head = Head(self.model.get_output_embeddings())
         self.first_state = lru_cache(16)(self._first_state)
+        self._cache_of = lru_cache(1)(lambda prefix: step(self.model, list(prefix), None)[1])
 
     def start(self, request: Request) -> Generation:
         prompt = self.chat.encode(request)
@@ -61,6 +65,13 @@ class Engine:
             for wave in self._waves(waiting, len(prefix)):
                 _within_memory(decode or self._decode, prefix, wave)
         return [generation.answer() for generation in generations]
+
+    def replay(self, request: Request, tokens: list[int]) -> Logits:
+        """The reference path's logits along an answer. It shares nothing with the packer."""
+        prompt, prefix = self.chat.encode(request), self.chat.shared_prefix(request.system)
+        if self.packer and common_length(prefix, prompt[:-1]) == len(prefix):
+            return logits_along(self.model, prompt[len(prefix) :], tokens, self._cache_of(prefix))
+        return logits_along(self.model, prompt, tokens, None)
 
     def _decode(self, prefix: tuple[int, ...], wave: Sequence[Generation]) -> None:
         if self.packer:

@@ -1,5 +1,7 @@
 """The plain way to decode: one ticket, one token at a time. Faster ways are tested against it."""
 
+from copy import deepcopy
+
 import torch
 from transformers import Cache, PreTrainedModel
 
@@ -23,9 +25,11 @@ def step(model: PreTrainedModel, unseen: list[int], cache: Cache | None) -> tupl
 
 
 @torch.inference_mode()
-def logits_along(model: PreTrainedModel, prompt: list[int], tokens: list[int]) -> Logits:
+def logits_along(
+    model: PreTrainedModel, unseen: list[int], tokens: list[int], cache: Cache | None
+) -> Logits:
     """The logits before each of `tokens`, and after the last: [len(tokens) + 1, vocabulary]."""
     count = len(tokens) + 1
-    sequence = torch.tensor([prompt + tokens], device=model.device)
-    logits: torch.Tensor = model(sequence, use_cache=False, logits_to_keep=count).logits
+    sequence = torch.tensor([unseen + tokens], device=model.device)
+    logits: torch.Tensor = model(sequence, cache=deepcopy(cache), logits_to_keep=count).logits
     return logits[0, -count:].float().cpu().numpy()

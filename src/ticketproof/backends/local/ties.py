@@ -43,7 +43,6 @@ def shortfall(engine: "Engine", request: Request, answer: Answer) -> float:
 
     It is infinite if decoding could not have given this answer at all.
     """
-    from ticketproof.backends.local.reference import logits_along
     from ticketproof.decoding.mask import choose
 
     vocabulary = engine.vocabulary
@@ -52,7 +51,7 @@ def shortfall(engine: "Engine", request: Request, answer: Answer) -> float:
     if generation.finish_reason or max(tokens, default=0) >= vocabulary.size:
         return math.inf
     worst = 0.0
-    for index, logits in enumerate(logits_along(engine.model, generation.prompt, tokens)):
+    for index, logits in enumerate(engine.replay(request, tokens)):
         token = tokens[index] if index < len(tokens) else max(vocabulary.eos, key=logits.item)
         if generation.finish_reason or not generation.state.permits(token):
             break
