@@ -41,7 +41,7 @@ def options(
     pass
 
 
-for _, name, _ in pkgutil.iter_modules(__path__):
+for name in (module.name for module in pkgutil.iter_modules(__path__)):
     app.command()(getattr(import_module(f"{__name__}.{name}"), name))
 
 

@@ -1,5 +1,6 @@
 """The small interface that the trie and the grammar share."""
 
+from collections.abc import Hashable
 from typing import Protocol, Self, TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ class DecodingError(Exception):
     """No token can be chosen. It costs one ticket, as an error answer."""
 
 
-class State(Protocol):
+class State(Hashable, Protocol):
     """A point in an answer. States never change, so tickets share them."""
 
     def allowed(self) -> Tokens:

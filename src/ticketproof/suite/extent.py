@@ -94,11 +94,11 @@ def _longest_of(kind: str, branch: Schema, root: Schema, nesting: int) -> int:
             for name, child in branch.get("properties", {}).items()
         )
     if kind == "array":
-        count: int = branch.get("maxItems", branch.get("minItems", 0))
+        count: int = branch.get("maxItems") or branch.get("minItems", 0)
         first = sum(1 + longest(item, root, nesting) for item in branch.get("prefixItems", ()))
         return 2 + first + count * (1 + longest(branch.get("items", False), root, nesting))
     if kind == "string":
-        characters: int = branch.get("maxLength", branch.get("minLength", 0))
+        characters: int = branch.get("maxLength") or branch.get("minLength", 0)
         return 2 + 4 * characters
     if kind == "integer":
         return max(

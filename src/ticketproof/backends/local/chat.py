@@ -3,6 +3,7 @@
 import re
 import uuid
 from functools import lru_cache
+from typing import Any
 
 from jinja2 import TemplateError
 from tokenizers import Tokenizer
@@ -14,7 +15,7 @@ from ticketproof.errors import TicketproofError
 
 _SPLINT = uuid.uuid4().hex  # holds a typed control token apart while the template is split
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_TEMPLATE_OPTIONS = {
+_TEMPLATE_OPTIONS: dict[str, Any] = {
     "enable_thinking": False,
     "strftime_now": lambda _: "",  # a prompt that holds today's date would never repeat
 }

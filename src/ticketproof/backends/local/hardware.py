@@ -72,8 +72,8 @@ def _probe(device: str, dtype: str) -> Hardware:
     import torch
 
     if device == "auto":
-        accelerators = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
-        device = next((name for name, present in accelerators.items() if present()), "cpu")
+        present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+        device = next(filter(present.get, present), "cpu")
     if device.startswith("cuda"):
         if problem := why_no_cuda():
             raise TicketproofError(f"the device {device} is not usable: {problem}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -125,7 +126,7 @@ class Packer:
         positions = np.concatenate([piece.positions() for piece in pieces])
         groups = [self._group(members) for members in self._neighbours(pieces)]
         rows = torch.tensor(reads, dtype=torch.long, device=device)
-        decoder = self._model.base_model
+        decoder: Any = self._model.base_model
         with only_rows(decoder.layers[-1].mlp, rows):
             hidden: Tensor = decoder(
                 torch.tensor([tokens], device=device),

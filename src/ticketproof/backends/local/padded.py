@@ -15,7 +15,7 @@ class _Steering(LogitsProcessor):
         self._generations = generations
         self._eos = eos
 
-    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:  # type: ignore[override]
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         chosen = []
         for generation, logits in zip(self._generations, scores.float().cpu().numpy(), strict=True):
             if not generation.finish_reason:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -51,7 +52,7 @@ def can_prepack(weight: Tensor) -> bool:
     return weight.dtype == torch.float32
 
 
-def accelerate(model: nn.Module) -> None:
+def accelerate(model: Any) -> None:
     """Swap modules in place, for a model that only calls its linear layers."""
     for name, child in model.named_children():
         accelerate(child)

@@ -48,7 +48,7 @@ def shortfall(engine: "Engine", request: Request, answer: Answer) -> float:
     vocabulary = engine.vocabulary
     generation = engine.start(request)
     tokens = list(answer.token_ids or vocabulary.encode(answer.raw))
-    if generation.finish_reason or max(tokens, default=0) >= vocabulary.size:
+    if generation.error or max(tokens, default=0) >= vocabulary.size:
         return math.inf
     worst = 0.0
     for index, logits in enumerate(engine.replay(request, tokens)):
