@@ -71,6 +71,7 @@ def test_labels_are_learned_and_vouched_for_without_a_language_model(shop):
 
 
 @pytest.mark.parametrize("dev", [topic_rows(1), topic_rows(9) * 10, scrambled(topic_rows(90))])
+@pytest.mark.slow
 def test_a_small_repetitive_or_random_dev_vouches_for_nothing(shop, dev):
     mode = ready("fitted", shop.suite(TOPIC, dev))
     assert "No threshold reaches 95% precision" in notes(mode)
@@ -91,6 +92,7 @@ def test_scrambling_the_test_labels_changes_no_answer(shop, fits):
 
 
 @pytest.mark.parametrize("name", ["majority", "tfidf", "fitted"])
+@pytest.mark.slow
 def test_on_dev_no_ticket_meets_its_own_label_or_its_copys(shop, name):
     rows, answers = topic_rows(4), []
     for topic in ("billing", "delivery"):
@@ -137,6 +139,7 @@ def test_a_label_that_dev_lacks_is_reached_by_its_description_or_reported(shop):
     assert "unreachable for want of dev tickets: null." in notes(mode)
 
 
+@pytest.mark.slow
 def test_one_of_thousands_of_listed_values_is_found_in_the_ticket(shop):
     products = [f"SKU-{n}" for n in range(3000)]
     rows = [(f"my sku-{n} is not here", {"product": f"SKU-{n}"}) for n in range(0, 3000, 200)]
@@ -144,6 +147,7 @@ def test_one_of_thousands_of_listed_values_is_found_in_the_ticket(shop):
     assert values(mode, rows[-3:]) == labels(rows[-3:])
 
 
+@pytest.mark.slow
 def test_the_language_model_writes_what_no_head_can(shop):
     backend, dev = Oracle(summary), summarised(topic_rows(21))
     mode = ready("fitted", shop.suite(FREE_TEXT, dev), backend)
@@ -159,6 +163,7 @@ def test_the_language_model_writes_what_no_head_can(shop):
 
 
 @pytest.mark.parametrize("knows", [True, False])
+@pytest.mark.slow
 def test_a_server_has_a_vote_on_labels_only_if_it_helps(shop, knows):
     backend = Oracle(lambda text: scrambled([(text * (2 - knows), None)])[0][1])
     suite = shop.suite(TOPIC, scrambled(topic_rows(30)))
@@ -175,6 +180,7 @@ def test_a_language_model_that_always_fails_stops_the_fit(shop):
     assert not list(cache_folder().glob("fitted/*.safetensors"))
 
 
+@pytest.mark.slow
 def test_odd_tickets_get_the_answer_that_they_get_alone(shop):
     suite = shop.suite(TOPIC, topic_rows(9))
     mode = ready("fitted", suite)
@@ -187,6 +193,7 @@ def test_odd_tickets_get_the_answer_that_they_get_alone(shop):
     assert together[3].notes == ("only the first 30,000 characters were read",)
 
 
+@pytest.mark.slow
 def test_a_large_dev_is_solved_in_parts(shop, monkeypatch):
     monkeypatch.setattr("ticketproof.fitting.kernels.SHARD_SIZE", 12)
     mode = ready("fitted", shop.suite(TOPIC, topic_rows(36)))
@@ -194,6 +201,7 @@ def test_a_large_dev_is_solved_in_parts(shop, monkeypatch):
     assert "Of 12 held-out dev tickets, 12 are exact" in notes(mode)
 
 
+@pytest.mark.slow
 def test_workers_fit_once_and_a_change_of_label_fits_again(shop, fits):
     dev = topic_rows(6)
     modes = [open_mode("fitted", shop.suite(TOPIC, dev), None, Settings()) for _ in range(2)]
@@ -205,6 +213,7 @@ def test_workers_fit_once_and_a_change_of_label_fits_again(shop, fits):
     assert len(fits) == 2
 
 
+@pytest.mark.slow
 def test_only_a_close_call_is_a_tie(shop):
     mode = ready("fitted", shop.suite(TOPIC, topic_rows(30)))
     billing, delivery = (Answer(json.dumps({"topic": topic}), "eos") for topic in list(TOPICS)[:2])
@@ -212,3 +221,21 @@ def test_only_a_close_call_is_a_tie(shop):
     assert not mode.is_tie("", Answer.failed("no"), billing, "float32")
     torn = ready("fitted", shop.suite(TOPIC, topic_rows(2)))
     assert torn.is_tie("", delivery, billing, "float32")
+
+
+@pytest.mark.slow
+def test_a_number_that_is_in_tickets_only_by_luck_is_learned_as_a_label(shop):
+    def graded(rows):
+        return [
+            (f"{text}, step 1 of 2", {"level": 1 + list(TOPICS).index(label["topic"])})
+            for text, label in rows
+        ]
+
+    mode = ready("fitted", shop.suite({"level": {"enum": [1, 2, 3]}}, graded(topic_rows(15))))
+    assert "reader" not in notes(mode)
+    assert values(mode, graded(TEST)) == labels(graded(TEST))
+
+
+def test_a_locked_language_model_is_not_fetched_to_name_the_run(shop):
+    suite = shop.suite(FREE_TEXT, summarised(topic_rows(3)))
+    assert open_mode("fitted", suite, None, Settings()).identity().model == "smollm2-360m"

@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel
-from transformers.utils.logging import disable_progress_bar
 
 from ticketproof.backends.local.hardware import Hardware
+from ticketproof.backends.local.loading import _loading
 from ticketproof.backends.local.speedups import accelerate
 from ticketproof.fitting.words import Span, word_spans
 from ticketproof.models import obtain
@@ -40,8 +40,8 @@ class Encoder:
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(WINDOW_TOKENS)
         self.tokenizer.encode_special_tokens = True  # a typed "</s>" stays text
-        disable_progress_bar()
-        model = AutoModel.from_pretrained(folder, dtype=getattr(torch, hardware.dtype))
+        with _loading(folder):
+            model = AutoModel.from_pretrained(folder, dtype=getattr(torch, hardware.dtype))
         self.model = model.to(hardware.device).eval()
         accelerate(self.model)
 

@@ -100,7 +100,8 @@ def _fit_kernels(
     rows: list[Encoded], plans: Sequence[Plan], contract: Contract, encode: Encode
 ) -> tuple[KernelHeads, Sequence[Tensor]]:
     """One system for all fields: each has its columns, and its labels' descriptions as rows."""
-    blocks, descriptions = [], []
+    descriptions: list[str] = []
+    blocks = []
     for target, codes in plans:
         described = target.descriptions(contract)
         descriptions += described

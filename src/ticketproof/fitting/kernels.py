@@ -90,7 +90,8 @@ class KernelHeads:
         """
         tickets, extra = torch.arange(len(rows)).split([len(rows) - names, names])
         parts = tickets.tensor_split(-(-len(tickets) // SHARD_SIZE))
-        shards, scores = [], []
+        shards: list[Shard] = []
+        scores = []
         for part in parts:
             chosen = torch.cat([part, extra])
             shard, own = Shard.fit([rows[i] for i in chosen.tolist()], targets[chosen].float())

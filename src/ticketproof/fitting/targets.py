@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 from ticketproof.fitting.labels import ABSENT, allows, listed_labels
@@ -67,7 +67,9 @@ class Target:
             STATED if finder and _states(finder, text, truth) else truth
             for text, truth in zip(texts, truths, strict=True)
         ]
-        if kinds.count(STATED) <= sum(truth not in EMPTY for truth in truths) / 4:
+        # A priority of 2 is in many tickets by luck, and then as often in the wrong ones.
+        by_luck = sum(map(partial(_states, finder), texts[1:], truths)) if finder else 0
+        if kinds.count(STATED) <= max(2 * by_luck, sum(t not in EMPTY for t in truths) / 4):
             finder, kinds = None, list(truths)
         counts = Counter(kind for kind in kinds if kind != STATED)
         # A free value that comes once says nothing of other tickets.

@@ -19,8 +19,7 @@ from ticketproof.fitting.words import Mention
 
 FOLDS = 5
 PENALTY = 0.003
-_SHAPE_SCALE = 0.3
-_SHAPES = 64
+_SHAPE_VECTORS = 0.3 * torch.eye(64)
 
 
 @dataclass(frozen=True)
@@ -109,8 +108,9 @@ class Reader:
         totals = inside.double().cumsum(0)
         a, b = spans.firsts, spans.lasts
         within = (totals[b] - totals[a - 1]).float()
-        edges = before[a - 1] + (first[a] + within + last[b]) * 0.6 + after[b + 1]
-        return edges + self.weights[-1].sum(-1)
+        # The three roles of a one-word mention would otherwise outweigh its neighbours.
+        total: Tensor = before[a - 1] + 0.6 * (first[a] + within + last[b]) + after[b + 1]
+        return total + self.weights[-1].sum(-1)
 
 
 def _fit_folds(
@@ -127,9 +127,7 @@ def _fit_folds(
 
 def _vectors(text: Encoded, center: Tensor) -> Tensor:
     shapes = torch.tensor([_shape(text.text[a:b]) for a, b in text.words], dtype=torch.long)
-    return torch.cat(
-        [normalize(text.states - center), _SHAPE_SCALE * torch.eye(_SHAPES)[shapes]], dim=1
-    )
+    return torch.hstack([normalize(text.states - center), _SHAPE_VECTORS[shapes]])
 
 
 def _shape(word: str) -> int:
@@ -137,4 +135,4 @@ def _shape(word: str) -> int:
     kinds = (
         "0" if c.isdigit() else "A" if c.isupper() else "a" if c.isalpha() else c for c in word
     )
-    return zlib.crc32(re.sub(r"(.)\1+", r"\1", "".join(kinds)).encode()) % _SHAPES
+    return zlib.crc32(re.sub(r"(.)\1+", r"\1", "".join(kinds)).encode()) % len(_SHAPE_VECTORS)

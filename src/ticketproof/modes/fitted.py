@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 SMALL_DEV = 200
 _TIE_ODDS = 1.5  # how much likelier than another an answer may be by rounding alone
 _TIE_SHARE = 0.03
-_LIBRARIES = ("torch", "transformers", "tokenizers", "text2num")
+_LIBRARIES = ("torch", "transformers", "tokenizers", "text2num", "llguidance")
 
 
 class Fitted(Learned["FittedModel"]):
@@ -40,7 +40,11 @@ class Fitted(Learned["FittedModel"]):
         }
         if not self._askable:
             return Identity("encoder", details)
-        model = self.backend.identity()
+        locked = locked_models().get(self.settings.model or DEFAULT_MODEL)
+        if locked and locked.kind == "chat" and not self.settings.servers:
+            model = Identity(locked.name, {"revision": locked.revision})  # it may never be fetched
+        else:
+            model = self.backend.identity()
         asking = {"prompt": digest(self.task.prompt), "token_limit": self.task.token_limit}
         details["language_model"] = {**model.details, **asking}
         return Identity(model.model, details, model.repeatable)
