@@ -30,7 +30,7 @@ def files():
         ("a.csv", GOOD + "late, again,a\n", [], "a.csv:4: 3 cells under a header of 2"),
         ("a.csv", GOOD + '"open,a\nnext,b\n', [], "a.csv:4: a quote is not closed"),
         ("a.csv", GOOD.encode() + b"caf\xe9,a\n", ["--encoding", "utf-8"], "a.csv:4: not utf-8"),
-        ("a.csv", bytes(range(256)) * 4, [], "not text in a known encoding"),
+        ("a.csv", bytes(range(256)) * 4, [], "neither Unicode nor Western"),
         ("a.csv", GOOD, ["--encoding", "zip"], "unknown encoding"),
         ("a.csv", GOOD, ["--text", "label"], "would show the answer"),
         ("a.csv", GOOD, ["--label", "LABEL"], "already given as --label"),

@@ -83,11 +83,42 @@ def test_the_public_exports_give_one_suite(desk, shared):
     assert suites == dict.fromkeys(suites, suites["clean.csv"])
 
 
-def test_another_code_page_is_named(desk):
-    data = "Text,Label\nЗаказ не пришёл вовремя,Доставка\nВерните деньги,Оплата\n".encode("cp1251")
+def two_tickets(first, second, encoding):
+    return as_csv([["Text", "Label"], [first, "billing"], [second, "login"]]).encode(encoding)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "first", "second"),
+    [
+        (
+            "cp1250",
+            "Przesyłka nie dotarła, proszę o zwrot pieniędzy. Faktura zawiera błąd w nazwie.",
+            "Nie mogę się zalogować, chociaż zmieniłem hasło. Proszę o pomoc, bo już tracę czas.",
+        ),
+        ("cp1250", "Faktura má špatnou částku, vraťte mi peníze.", "Nemůžu se přihlásit k účtu."),
+        ("cp1251", "Заказ не пришёл вовремя", "Верните деньги"),
+        ("cp1251", "The invoice from Иван is wrong", "I cannot log in to my account since Monday"),
+        ("cp1254", "Kargom ulaşmadı, lütfen iade yapın.", "Hesabıma giriş yapamıyorum."),
+    ],
+)
+def test_another_code_page_must_be_named(desk, encoding, first, second):
+    data = two_tickets(first, second, encoding)
     assert "--encoding" in desk.init(data, status=2)
-    desk.init(data, "--encoding", "cp1251")
-    assert tickets_of()[1]["text"] == "Верните деньги"
+    desk.init(data, "--encoding", encoding)
+    assert [ticket["text"] for ticket in tickets_of()] == [first, second]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["I paid £5 twice.", "The café cannot log in."],
+        ["Où est le reçu de 12 € ?", "Je n’accède plus à mon compte."],
+        ["Há um erro na cobrança.", "Você não pode ver as informações?"],
+    ],
+)
+def test_western_text_needs_no_name(desk, texts):
+    assert "cp1252 by a guess" in desk.init(two_tickets(*texts, "cp1252"))
+    assert [ticket["text"] for ticket in tickets_of()] == texts
 
 
 def test_a_dotted_name_reaches_into_json(desk):

@@ -38,7 +38,7 @@ def read_delimited(source: TextSource, wanted: Sequence[str]) -> Table:
         except csv.Error as error:
             raise TicketproofError(f"{source.name}:{start}: {_explain(error)}") from None
 
-    form = f"{source.encoding}, {_SEPARATORS[separator]}"
+    form = f"{source.form}, {_SEPARATORS[separator]}"
     return Table(source.name, form, columns, read, separator, source.encoding != "utf-8")
 
 

@@ -33,7 +33,7 @@ def read_records(source: TextSource, wanted: Sequence[str]) -> Table:
         for line, record in records():
             yield Row(line, [record.get(key, ABSENT) for key in keys])
 
-    return Table(source.name, form, list(keys), read)
+    return Table(source.name, f"{source.form}, {form}", list(keys), read)
 
 
 def _is_one_document(source: TextSource) -> bool:

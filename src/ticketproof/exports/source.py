@@ -17,10 +17,14 @@ from ticketproof.errors import TicketproofError
 
 STANDARD_INPUT = Path("-")
 _SAMPLE_BYTES = 4 << 20
-# Other code pages cannot be told apart on a few accents, so they must be named.
-_GUESSED = ["utf_8", "utf_32", "utf_16", "cp1252"]
+_UNICODE = ["utf_8", "utf_32", "utf_16"]
+# Only the first is ever read unasked. The others are there to show that a file is not in it.
+_CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp1254"]
 _MAX_CHAOS = 0.5  # Western text stays under 0.2; another script read as Western is over 1
-_ADVICE = "save it as UTF-8, or name its encoding, as in --encoding cp1251"
+_ADVICE = (
+    "save it as UTF-8, or name its encoding with --encoding, such as cp1252 (Western), "
+    "cp1250 (Central European), cp1251 (Cyrillic) or cp1254 (Turkish)"
+)
 
 
 @contextmanager
@@ -50,6 +54,8 @@ class TextSource:
             "".encode(self.encoding)
         except LookupError:
             raise TicketproofError(f"unknown encoding {encoding!r}") from None
+        doubtful = not encoding and self.encoding in _CODE_PAGES
+        self.form = self.encoding + " by a guess that --encoding overrides" * doubtful
 
     def lines(self) -> Iterator[str]:
         """Every line from the top, with its line end. One reading at a time."""
@@ -74,10 +80,16 @@ class TextSource:
             sample += self._stream.read(len(sample) % 2)  # the other half of the line end
         # Not preemptive: a "charset=" inside a pasted e-mail says nothing about this file.
         matches = from_bytes(
-            sample, cp_isolation=_GUESSED, threshold=math.inf, preemptive_behaviour=False
+            sample,
+            cp_isolation=_UNICODE + _CODE_PAGES,
+            threshold=math.inf,
+            preemptive_behaviour=False,
         )
-        # By our order, not its score, which prefers "Â£5" to "£5".
-        match = min(matches, key=lambda match: _GUESSED.index(match.encoding), default=None)
-        if match is None or (match.encoding == "cp1252" and match.chaos > _MAX_CHAOS):
-            raise TicketproofError(f"{self.name}: not text in a known encoding; {_ADVICE}")
-        return "utf-8-sig" if match.bom and match.encoding == "utf_8" else match.encoding
+        readings = {name: match for match in matches for name in match.could_be_from_charset}
+        for name in _UNICODE:  # whatever its score, which prefers "Â£5" to "£5"
+            if name in readings:
+                return "utf-8-sig" if name == "utf_8" and readings[name].bom else name
+        western = readings.get("cp1252")
+        if not western or western.chaos > _MAX_CHAOS or any(other < western for other in matches):
+            raise TicketproofError(f"{self.name}: seems neither Unicode nor Western; {_ADVICE}")
+        return "cp1252"
