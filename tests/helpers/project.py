@@ -8,7 +8,6 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from unittest import mock
 
 import pytest
 
@@ -83,7 +82,6 @@ class Project:
             contextlib.chdir(self.folder),
             contextlib.redirect_stdout(output),
             contextlib.redirect_stderr(output),
-            mock.patch("ticketproof.reporting.folder.render_page"),  # most of a run's time
         ):
             status = pytest.main(["--capture=no", *map(str, arguments)])
         sys.path[:] = path

@@ -3,9 +3,10 @@
 import base64
 import hashlib
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from ticketproof.files import read_text
@@ -22,6 +23,11 @@ _TEMPLATES = Path(__file__).parent / "templates"
 
 
 def render_page(report: Report) -> Iterator[str]:
+    return _template().generate(report=report, parts=list(map(Breakdown, report.sections)))
+
+
+@cache
+def _template() -> Template:
     environment = Environment(
         loader=FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -29,24 +35,22 @@ def render_page(report: Report) -> Iterator[str]:
         finalize=_visible,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    script = "".join(read_text(_TEMPLATES / name) for name in ("marks.js", "page.js"))
     environment.globals |= {
         "say": wording,
         "finding": finding,
         "listing": listing,
         "calibration_error": calibration_error,
         "FAILURES": FAILURES,
-    }
-    script = "".join(read_text(_TEMPLATES / name) for name in ("marks.js", "page.js"))
-    return environment.get_template("page.html").generate(
-        report=report,
-        parts=[Breakdown(section) for section in report.sections],
-        style=Markup(read_text(_TEMPLATES / "page.css")),
-        script=Markup(script),
+        "style": Markup(read_text(_TEMPLATES / "page.css")),
+        "script": Markup(script),
         # The page's policy lets this script run and nothing else, should escaping ever fail.
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
+        "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    }
+    return environment.get_template("page.html")
 
 
 def _visible(value: object) -> object:
