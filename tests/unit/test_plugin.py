@@ -26,6 +26,13 @@ def test_each_ticket_in_each_mode_is_a_test_and_a_wrong_label_passes(project):
     assert len(result.events("close")) == 1
 
 
+def test_the_command_line_stays_out_of_the_reports(project):
+    assert "hunter2 --snapshot-update" in project.pytest("-o", "junit_suite_name=hunter2").output
+    for path in (project.folder / "reports").iterdir():
+        assert "hunter2" not in path.read_text("utf-8")
+    assert "--snapshot-update" in project.summary["notes"][0]
+
+
 def test_batches_follow_the_limit_but_not_the_selection(project):
     assert project.pytest("-k", "t3 or t4").batches == [["text 2", "text 3"], ["text 4"]]
     assert [row["id"] for row in project.rows] == ["t3", "t4"]

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from helpers.project import SCHEMA, A, B, Project
+from helpers.project import SCHEMA, TEST_FILE, A, B, Project
 
 from ticketproof.baselines import read_baseline
 
@@ -80,6 +80,15 @@ def test_a_whole_passing_update_prunes(project):
     assert project.pytest().status == 0
     project.pytest("--snapshot-update")
     assert list(recorded(project)) == ["t0", "t1", "t2", "t3"]
+
+
+def test_an_error_that_its_test_forgives_is_not_recorded(project):
+    project.write("tests/test_triage.py", TEST_FILE.replace("ticket_case.check()", "pass"))
+    project.tickets[4]["id"] = "new"
+    project.save_tickets()
+    project.script({1: B, 4: "ERROR"})
+    assert project.pytest("--snapshot-update").status == 0
+    assert recorded(project) == {"t0": A, "t1": B, "t2": A, "t3": A, "t4": A}
 
 
 def test_a_partial_update_does_not_vouch_for_the_other_entries(project):

@@ -1,7 +1,7 @@
 """The one place where a run's outcomes are added up and its files are written."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ticketproof.answer import Answer
 from ticketproof.baselines import Baseline
@@ -84,16 +84,20 @@ class Ledger:
         if update:
             for tally in tallies:
                 tally.notes.append(tally.update_baseline(prune=complete and passing))
-        notes = [*failures, *self._advice(tallies)]
         partial = any(tally.enrolment.lacks_gated_mode for tally in tallies)
-        report = Report([tally.run() for tally in tallies], complete, notes, partial)
-        write_reports(report, self.choices.reports)
-        return Closing(report, [*failures, *(f"gate {gate}" for gate in report.failed_gates)])
+        report = Report([tally.run() for tally in tallies], complete, partial=partial)
 
-    def _advice(self, tallies: Sequence[Tally]) -> Iterator[str]:
+        def advising(command: str) -> Report:
+            return replace(report, notes=[*failures, *self._advice(tallies, command)])
+
+        # Reports are shared, and a command line may hold another plugin's password.
+        write_reports(advising("add --snapshot-update"), self.choices.reports)
+        shown = advising(self.choices.record_command)
+        return Closing(shown, [*failures, *(f"gate {gate}" for gate in shown.failed_gates)])
+
+    def _advice(self, tallies: Sequence[Tally], command: str) -> Iterator[str]:
         if self.choices.update:
             return
-        command = self.choices.record_command
         if missing := [tally.trial.name for tally in tallies if tally.baseline is None]:
             yield f"No baseline for {', '.join(missing)}. To record one: {command}"
         compared = (o for tally in tallies if tally.baseline for o in tally.outcomes.values())

@@ -19,10 +19,10 @@ from ticketproof.experiment.choices import Choices
 from ticketproof.experiment.plan import Trial
 from ticketproof.experiment.records import Enrolment, Outcome
 from ticketproof.modes import open_mode
+from ticketproof.reporting.wording import some
 from ticketproof.scoring.run import Row, Run
 from ticketproof.suite import Contract
 
-_TIES_LISTED = 12  # `answers.jsonl` and the page mark them all
 _UNANSWERED = Outcome(Answer.failed("not answered: the run ended before this ticket's test"))
 
 
@@ -83,7 +83,8 @@ class Tally:
         """Record what was answered, keep every other entry, and say what changed."""
         before = self.baseline.entries if self.baseline else {}
         after = dict(before) | {entry.ticket.id: entry for entry in self._new_entries()}
-        if prune and len(self.selected) == len(self.trial.tickets):
+        answered = sum(o.answer.finish_reason != "error" for o in self.outcomes.values())
+        if prune and answered == len(self.trial.tickets):
             after = {ticket.id: after[ticket.id] for ticket in self.trial.tickets}
         written = sum(entry is not before.get(name) for name, entry in after.items())
         removed = len(before.keys() - after.keys())
@@ -100,9 +101,7 @@ class Tally:
         return [self.trial.tickets[i].id for i in sorted(self.outcomes) if self.outcomes[i].tie]
 
     def _tie_notes(self) -> list[str]:
-        tied = self._tied()
-        more = f" and {len(tied) - _TIES_LISTED:,} more" * (len(tied) > _TIES_LISTED)
-        return [f"Numerical ties: {', '.join(tied[:_TIES_LISTED])}{more}."] if tied else []
+        return [f"Numerical ties: {some(tied)}."] if (tied := self._tied()) else []
 
     def _new_entries(self) -> Sequence[Entry]:
         setup = Setup.of(self.trial.suite, self.enrolment.provenance)

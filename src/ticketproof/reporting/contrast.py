@@ -17,8 +17,6 @@ from ticketproof.scoring.comparison import Comparison
 from ticketproof.scoring.run import Run
 from ticketproof.text import printable
 
-_MAX_IDS = 10
-
 
 @dataclass(frozen=True)
 class Contrast:
@@ -59,8 +57,7 @@ def _lines(comparison: Comparison) -> Iterator[RenderableType]:
     yield from finding_lines(finding(subject, comparison, with_figures=False))
     for kind in ("broken", "fixed"):
         if ids := [name for name, change in comparison.changes.items() if change == kind]:
-            more = f" and {len(ids) - _MAX_IDS:,} more" if len(ids) > _MAX_IDS else ""
-            yield Padding.indent(Text(printable(f"{kind}: {', '.join(ids[:_MAX_IDS])}{more}")), 2)
+            yield Padding.indent(Text(printable(f"{kind}: {wording.some(ids)}")), 2)
     if comparison.changes:
         yield Padding.indent(_figures(comparison), 1)
     yield Text()

@@ -1,10 +1,12 @@
 """Figures and comparisons in words, the same in every report."""
 
 import re
+from collections.abc import Sequence
 
 from ticketproof.scoring.comparison import Comparison, Shift
 from ticketproof.scoring.statistics import Rate
 
+_MAX_IDS = 10
 _LABELS = {
     "json_valid": "JSON-valid",
     "schema_valid": "schema-valid",
@@ -49,6 +51,12 @@ def duration(seconds: float) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(ids: Sequence[str]) -> str:
+    """The first few. `answers.jsonl` and the page have them all."""
+    more = f" and {len(ids) - _MAX_IDS:,} more" if len(ids) > _MAX_IDS else ""
+    return ", ".join(ids[:_MAX_IDS]) + more
 
 
 def p_value(p: float) -> str:
