@@ -1,5 +1,6 @@
 """For applications: load a suite once, then classify tickets with the code that was measured."""
 
+import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
@@ -34,7 +35,7 @@ class Classifier:
         self, suite: str | Path | Suite, mode: str | None = None, settings: Settings | None = None
     ) -> None:
         self.suite = suite if isinstance(suite, Suite) else load_suite(suite)
-        self.mode = mode or ("fitted" if self.suite.has("dev") else "constrained")
+        self.mode = (mode or ("fitted" if self.suite.has("dev") else "constrained")).lower()
         settings = settings or Settings()
         self._lock = threading.Lock()
         self._closed = False
@@ -116,7 +117,15 @@ class Classifier:
             if not (found := positions(name, names)):
                 raise TicketproofError(f"no column {compact(name)} among {compact(names)}")
             cells += [values[position] for position in found]
-        return ticket_text(cells)
+        try:
+            return ticket_text(cell for cell in cells if not _is_nan(cell))
+        except TypeError as error:
+            raise TicketproofError(f"a text column holds no text: {error}") from None
+
+
+def _is_nan(cell: object) -> bool:
+    """How pandas hands over an empty cell."""
+    return isinstance(cell, float) and math.isnan(cell)
 
 
 def _refusal(text: str) -> Prediction | None:

@@ -46,6 +46,17 @@ def test_many_come_back_in_order_and_an_empty_one_is_an_error(classifier):
     ]
 
 
+def test_an_empty_cell_of_a_data_frame_is_no_text(classifier):
+    assert classifier.classify({"text": float("nan")}).error == "no text"
+    with pytest.raises(TicketproofError, match="holds no text"):
+        classifier.classify({"text": b"parcel"})
+
+
+def test_a_mode_is_named_in_any_letter_case():
+    with Classifier.from_schema(Triage, "TfIdf", examples=EXAMPLES) as classifier:
+        assert classifier.mode == "tfidf"
+
+
 def test_an_endless_stream_is_read_lazily(classifier):
     assert len(list(islice(classifier.stream(f"parcel {n}" for n in count()), 300))) == 300
 
