@@ -6,9 +6,10 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from io import BufferedReader
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from ticketproof.api import Classifier
 from ticketproof.classifying.journal import Journal, Progress
@@ -117,7 +118,4 @@ def _encode(text: str) -> bytes:
 
 def _sha256(stream: IO[bytes]) -> str:
     stream.seek(0)
-    sha = hashlib.sha256()
-    while block := stream.read(1 << 20):
-        sha.update(block)
-    return sha.hexdigest()
+    return hashlib.file_digest(cast(BufferedReader, stream), "sha256").hexdigest()

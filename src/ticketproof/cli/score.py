@@ -3,6 +3,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from ticketproof.text import printable
+
 
 def score(
     suite: Annotated[str, typer.Argument(metavar="SUITE", help="A folder, or a built-in name.")],
@@ -25,6 +27,6 @@ def score(
     report = score_file(load_suite(suite), answers, split, model)
     write_reports(report, reports)
     typer.echo(render_terminal(report, *screen()))
-    typer.echo(f"Report: {reports / 'report.html'}")
+    typer.echo(printable(f"Reports: {reports}"))
     if report.failed_gates:
         raise typer.Exit(1)

@@ -15,7 +15,7 @@ from ticketproof.experiment.plan import Trial
 from ticketproof.plugin.case import TicketCase
 from ticketproof.plugin.planning import plan_of, trials_of
 from ticketproof.plugin.refusal import refusing
-from ticketproof.plugin.totals import OUTCOME, Totals
+from ticketproof.plugin.totals import OUTCOME, SessionTotals
 from ticketproof.plugin.worker import Worker
 
 
@@ -82,13 +82,13 @@ class Cases:
         self.config.add_cleanup(backend.close)
         if self._worker:
             self._worker.take_share(backend, plan.choices.settings)
-        home = self._worker or Totals(self.config)
+        home = self._worker or SessionTotals(self.config)
         left_out = {trial.suite.name for trial in self._collected - tests.keys() if trial.is_gated}
         for trial, selected in tests.items():
             examiner = self._examiners[trial] = Examiner(trial, backend, plan.choices)
             enrolment = examiner.enrolment(selected, trial.suite.name in left_out)
             examiner.baseline = home.enrol(enrolment)
-        if isinstance(home, Totals):
+        if isinstance(home, SessionTotals):
             home.begin()
 
     def _select(self, session: pytest.Session) -> dict[Trial, dict[str, int]]:

@@ -11,13 +11,13 @@ from ticketproof.plugin.refusal import REFUSAL, Refusal
 
 if TYPE_CHECKING:
     from ticketproof.backends.server import ServerBackend
-    from ticketproof.plugin.totals import Totals
+    from ticketproof.plugin.totals import SessionTotals
 
 
 class Controller:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
-        self._totals: Totals | None = None
+        self._totals: SessionTotals | None = None
         self._collected = False
         self._serving = threading.Lock()  # each worker's calls arrive on a thread of their own
 
@@ -58,9 +58,9 @@ class Controller:
     def _enrol(self, details: dict[str, Any]) -> dict[str, str] | None:
         from ticketproof.baselines import to_sections
         from ticketproof.experiment.records import Enrolment
-        from ticketproof.plugin.totals import Totals
+        from ticketproof.plugin.totals import SessionTotals
 
-        self._totals = self._totals or Totals(self.config)
+        self._totals = self._totals or SessionTotals(self.config)
         baseline = self._totals.enrol(Enrolment(**details))
         return to_sections(baseline) if baseline else None
 

@@ -15,7 +15,7 @@ from ticketproof.text import printable
 OUTCOME = "ticket_outcome"  # an attribute of a ticket's call report
 
 
-class Totals:
+class SessionTotals:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
         self.ledger = Ledger(plan_of(config))

@@ -22,7 +22,9 @@ MAX_ROWS = 5_000_000  # each mode gets a row for every ticket, answered or not
 _MISSING = Answer.failed("the file has no answer for this ticket")
 
 
-def score_file(suite: Suite, path: Path, split: str = "test", model: str = "unknown") -> Report:
+def score_file(
+    suite: Suite, path: Path, split: str = "test", model: str = "unknown model"
+) -> Report:
     """A run for each mode in the file. A ticket with no row counts as an error."""
     tickets = suite.read(split)
     modes, skipped = _read(path, suite.name, split, {ticket.id for ticket in tickets})

@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-from ticketproof.plugin.totals import Totals
+from ticketproof.plugin.totals import SessionTotals
 
 FAILURES_SHOWN = 10
 
@@ -17,7 +17,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_plugin_registered(plugin: object, manager: pytest.PytestPluginManager) -> None:
-    if isinstance(plugin, Totals) and plugin.config.option.capture == "no":
+    if isinstance(plugin, SessionTotals) and plugin.config.option.capture == "no":
         manager.register(Bar(plugin.ledger.size))
 
 
