@@ -106,3 +106,21 @@ def test_a_tokenizer_that_changes_an_answer(other):
 def test_a_keyword_that_the_grammar_cannot_enforce(keyword, field):
     with pytest.raises(TicketproofError, match=f"{keyword} at #/properties/x"):
         check_contract(contract_of(x=field))
+
+
+def test_a_control_token_among_a_grammars_values():
+    contract = contract_of(x={"enum": ["<|im_end|>"]}, y={"type": "string"})
+    with pytest.raises(TicketproofError, match=r"im_end.*control tokens"):
+        constrain(contract, tiny_vocabulary())
+
+
+@pytest.mark.parametrize(("logit", "cause"), [(-np.inf, "finite logit"), (np.inf, "logit inf")])
+def test_an_unusable_logit_is_named(logit, cause):
+    with pytest.raises(DecodingError, match=cause):
+        select(np.array([logit], dtype=np.float32))
+
+
+def test_the_longest_integer():
+    assert strict.decode("9" * 4300) == 10**4300 - 1
+    with pytest.raises(ValueError, match="more than 4300 digits"):
+        strict.decode("9" * 4301)

@@ -159,3 +159,45 @@ def test_pydantics_schemas_work(vocabulary):
     text = '{"kind":"fault","orders":[{"number":7,"placed":"2026-02-03"}]}'
     assert accepts(state, vocabulary, text)
     assert not accepts(state, vocabulary, text.replace(":7", ":0"))
+
+
+@pytest.mark.parametrize(
+    ("text", "offered"),
+    [
+        ('{"a":1,"a":2}', False),
+        ('{"a":{"b":[1],"c":2,"b":3}}', False),
+        ('{"a":{},"a":1}', False),
+        ('{"a":"a","ab":"a","a\\"":"{,"}', True),
+        ('{"a":{"a":1},"b":[{"a":1},{"a":1},"a","a"]}', True),
+    ],
+)
+def test_a_map_holds_no_key_twice(vocabulary, text, offered):
+    state = constrain(contract_of(x={"type": "object"}), vocabulary)
+    assert accepts(state, vocabulary, f'{{"x":{text}}}') == offered
+
+
+def test_a_map_with_few_keys_ends_when_they_are_used_up(vocabulary):
+    keys = {"patternProperties": {"^[ab]$": {"const": 1}}, "additionalProperties": False}
+    state = constrain(contract_of(x={"type": "object"} | keys), vocabulary)
+    maps = [strict.decode(vocabulary.decode(path))["x"] for path in every_path(state, vocabulary)]
+    assert sorted(map("".join, maps)) == ["", "a", "ab", "b", "ba"]
+
+
+BASE = {"type": "object", "properties": {"a": {"type": "boolean"}}, "required": ["a"]}
+MORE = {"properties": {"b": {"const": 1}}}
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        {"allOf": [BASE, MORE]},
+        {"allOf": [{"$ref": "#/$defs/Base"}, MORE]},
+        {"$ref": "#/$defs/Base"} | MORE,
+        MORE | {"anyOf": [BASE, BASE | {"required": ["a", "b"]}]},
+    ],
+)
+def test_an_object_declared_in_pieces_has_all_their_keys_and_no_other(vocabulary, pieces):
+    state = constrain(contract_of({"Base": BASE}, x=pieces), vocabulary, trie_limit=0)
+    assert accepts(state, vocabulary, '{"x":{"a":true}}')
+    assert accepts(state, vocabulary, '{"x":{"a":true,"b":1}}')
+    assert not accepts(state, vocabulary, '{"x":{"a":true,"b":1,"c":1}}')

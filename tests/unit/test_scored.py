@@ -11,11 +11,12 @@ from ticketproof.backends import open_backend
 from ticketproof.backends.local import packing
 from ticketproof.backends.local.generation import Generation
 from ticketproof.decoding import constrain
-from ticketproof.decoding.candidates import candidates, fields_done
+from ticketproof.decoding.candidates import candidates
+from ticketproof.decoding.outline import fields_done
 from ticketproof.errors import TicketproofError
 from ticketproof.modes import open_mode
 from ticketproof.settings import Settings
-from ticketproof.suite import load_suite
+from ticketproof.suite import Contract, load_suite
 from ticketproof.suite.vetting import check_schema
 
 MIXED = contract_of(
@@ -107,3 +108,29 @@ def test_an_answer_ties_with_itself_but_not_after_a_real_change(backend, monkeyp
 def test_a_server_is_refused():
     with pytest.raises(TicketproofError, match="needs a local model"):
         scored(open_backend(Settings(servers=("http://127.0.0.1:1",))), MIXED).check()
+
+
+def test_keys_beyond_the_declared_ones_are_decoded_greedily(backend):
+    schema = {"type": "object", "properties": {"a": {"type": "string", "maxLength": 1}}}
+    schema |= {"patternProperties": {"^[xy]$": {"type": "boolean"}}, "required": ["a"]}
+    answers = scored(backend, check_schema(schema, "")).answer(TEXTS)
+    assert max(len(strict.decode(answer.raw)) for answer in answers) > 1
+
+
+def test_an_answer_that_is_not_strict_json_has_no_confidence(backend):
+    mode = scored(backend, MIXED)
+    generation = backend.engine.start(mode.request(""))
+    generation.tokens = list(generation.vocabulary.encode('{"n":1e999}'))
+    generation.finish_reason = "eos"
+    mode._ranker.decode((), [generation])
+    assert generation.confidence is None
+
+
+@pytest.mark.parametrize(
+    "more", [{"patternProperties": {"^x-": {"const": 1}}}, {"required": ["undeclared"]}]
+)
+def test_an_object_with_other_keys_is_not_listed(backend, more):
+    inner = {"type": "object", "properties": {"a": {"type": "boolean"}}} | more
+    contract = Contract({"type": "object", "properties": {"x": inner, "s": {"type": "string"}}})
+    [answer] = scored(backend, contract).answer(["Refund me"])
+    assert answer.error is None

@@ -12,10 +12,12 @@ from llguidance import LLMatcher
 from ticketproof.errors import TicketproofError
 from ticketproof.strict import compact
 from ticketproof.suite.extent import LARGEST_NUMBER
-from ticketproof.suite.schema import ANNOTATIONS, Schema, listed_values, types_of, walk
+from ticketproof.suite.schema import ANNOTATIONS, Schema, branches, listed_values, types_of, walk
 
 _STRUCTURE = {"$ref", "allOf", "anyOf", "oneOf", "items", "prefixItems", "properties"}
 _STRUCTURE |= {"additionalProperties", "patternProperties"}
+_COMBINATIONS = {"$ref", "allOf", "anyOf", "oneOf"}
+_DEFINITIONS = {"$defs", "definitions"}
 
 
 def compile_grammar(schema: Schema) -> str:
@@ -29,18 +31,39 @@ def compile_grammar(schema: Schema) -> str:
 
 def _bounded(schema: Schema) -> Schema:
     bounded = deepcopy(schema)
+    for _, part in list(walk(bounded)):
+        if _combines(part):
+            _merge_objects(part, schema)
     for path, part in walk(bounded):
         part.pop("x-guidance", None)
         if part.get("uniqueItems") is False:
             del part["uniqueItems"]
         # Closing one part of a combination would forbid the keys of the others.
-        combined = "/allOf/" in path or part.keys() & {"$ref", "allOf", "anyOf", "oneOf"}
+        combined = "/allOf/" in path or part.keys() & _COMBINATIONS
         declared = set(part.get("properties", ()))
         if declared and declared.issuperset(part.get("required", ())) and not combined:
             part["additionalProperties"] = False
         if "type" in part and {"integer", "number"} & set(types_of(part)):
             _bound_number(part)
     return bounded
+
+
+def _combines(part: Schema) -> bool:
+    """Whether several subschemas may each declare some of an object's keys."""
+    pieces = len(part.get("allOf", ())) + len(part.keys() & (_COMBINATIONS - {"allOf"}))
+    return pieces + ("properties" in part) > 1
+
+
+def _merge_objects(part: Schema, root: Schema) -> None:
+    """Write an object that is declared in pieces as one, so that it can be closed."""
+    own = {keyword: rule for keyword, rule in part.items() if keyword not in _DEFINITIONS}
+    options = deepcopy(branches(own, root))
+    if options and all("properties" in option for option in options):
+        for keyword in own:
+            del part[keyword]
+        part |= (
+            options[0] if len(options) == 1 else {"oneOf" if "oneOf" in own else "anyOf": options}
+        )
 
 
 def _bound_number(part: Schema) -> None:

@@ -1,6 +1,5 @@
 """The values that one field may take, as a tree of tokens, and their likelihoods."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -9,12 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ticketproof.decoding.mask import Logits, select
+from ticketproof.decoding.outline import fields_done
 from ticketproof.decoding.state import State, Tokens
 from ticketproof.decoding.vocabulary import Vocabulary
 
 Path: TypeAlias = tuple[int, ...]
-
-_STRING = re.compile(r'"(?:[^"\\]|\\.?)*"?')
 
 
 @dataclass(frozen=True)
@@ -36,15 +34,6 @@ class Candidates:
 
 def normalised(scores: NDArray[np.floating]) -> NDArray[np.float64]:
     return np.asarray(scores - np.logaddexp.reduce(scores, dtype=np.float64))
-
-
-def fields_done(text: str) -> int:
-    """How many fields the start of a compact object has finished."""
-    depth = commas = 0
-    for character in _STRING.sub("", text):
-        depth += (character in "[{") - (character in "]}")
-        commas += character == "," and depth == 1
-    return commas
 
 
 def candidates(state: State, written: Path, vocabulary: Vocabulary) -> Candidates:

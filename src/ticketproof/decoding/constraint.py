@@ -24,7 +24,12 @@ def constrain(contract: Contract, vocabulary: Vocabulary, trie_limit: int = TRIE
         return Trie.of(map(vocabulary.round_trip, answers), vocabulary.eos)
     for _, part in walk(contract.schema):
         for value in [*(listed_values(part) or ()), *part.get("properties", ())]:
-            vocabulary.round_trip(compact(value))
+            text = compact(value)
+            # llguidance would write the control token itself, and EOS would end the answer.
+            if vocabulary.round_trip(text) != tuple(vocabulary.tokenizer.tokenize_str(text)):
+                raise TicketproofError(
+                    f"the grammar cannot write {text!a}: it holds one of the model's control tokens"
+                )
     start = Grammar(compile_grammar(contract.schema), vocabulary).start()
     try:
         start.allowed()

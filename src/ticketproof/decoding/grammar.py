@@ -13,6 +13,7 @@ from itertools import islice
 import numpy as np
 from llguidance import LLMatcher
 
+from ticketproof.decoding.outline import repeats_key
 from ticketproof.decoding.state import DecodingError, Tokens
 from ticketproof.decoding.vocabulary import Vocabulary, common_length
 
@@ -67,7 +68,9 @@ class GrammarState:
     def permits(self, token: int) -> bool:
         if not self._bits[token // 8] >> token % 8 & 1:
             return False
-        return not self._first_canonical or self._leads_on(token, LOOKAHEAD)
+        if self._first_canonical:
+            return self._leads_on(token, LOOKAHEAD)
+        return not self._repeats_key((*self._prefix, token))
 
     def forced(self) -> int | None:
         if self._few is None:
@@ -115,7 +118,7 @@ class GrammarState:
         mid_character = whole_bytes < len(spelled)
         if not mid_character and self._vocabulary.encode(text) != tail:
             return False
-        if _NEGATIVE_ZERO.search(text):
+        if _NEGATIVE_ZERO.search(text) or self._repeats_key(prefix):
             return False
         if not depth:
             return True
@@ -123,3 +126,9 @@ class GrammarState:
         if after._few is None or (mid_character and len(after._few) >= 64):  # any character
             return True
         return any(after._leads_on(token, depth - 1) for token in after._few.tolist())
+
+    def _repeats_key(self, prefix: tuple[int, ...]) -> bool:
+        """llguidance lets a map hold a key twice, which the strict decoder refuses."""
+        if b'"' not in self._vocabulary.spell(prefix[-1:]):
+            return False
+        return repeats_key(self._vocabulary.decode(prefix))

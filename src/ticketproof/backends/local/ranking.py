@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
@@ -16,8 +17,11 @@ from ticketproof.backends.local.engine import Engine
 from ticketproof.backends.local.generation import Generation
 from ticketproof.backends.local.readers import PackedReader, PlainReader, Reader
 from ticketproof.decoding import DecodingError
-from ticketproof.decoding.candidates import Candidates, Path, candidates, fields_done, normalised
+from ticketproof.decoding.candidates import Candidates, Path, candidates, normalised
 from ticketproof.decoding.mask import Logits, choose
+from ticketproof.decoding.outline import fields_done
+from ticketproof.suite import Contract
+from ticketproof.suite.schema import walk
 
 MAX_VALUES = 1000  # a field with more is decoded greedily
 PRIOR_WEIGHT = 0.7  # of a value's likelihood on an empty ticket; chosen on dev splits
@@ -34,9 +38,9 @@ class Ranker:
         self._engine = engine
         self._blank = engine.start(replace(sample, text=""))
         contract = sample.contract
-        listed = [contract.values(name, MAX_VALUES) is not None for name in contract.fields]
+        listed = [_can_list(contract, name) for name in contract.fields]
         skippable = sum(not field.required for field in contract.fields.values())
-        self._listed = [all(listed[n : n + 1 + skippable]) for n in range(len(listed))]
+        self._listed = {n for n in range(len(listed)) if all(listed[n : n + 1 + skippable])}
         self._candidates = lru_cache(256)(candidates)
         self._priors: dict[tuple[type, Path], Scores] = {}
 
@@ -58,9 +62,8 @@ class Ranker:
                 _take(generation, options[scores.argmax()])
         for generation in generations:
             if generation.finish_reason == "eos":
-                names = strict.decode(engine.vocabulary.decode(generation.tokens))
-                fields = {name: chances[generation].get(n, 1.0) for n, name in enumerate(names)}
-                generation.confidence = Confidence(math.prod(fields.values()), fields, False)
+                with suppress(ValueError):  # such as 1e999 in an untyped field: scoring says so
+                    generation.confidence = _confidence(generation, chances[generation])
 
     def shortfall(self, generation: Generation, tokens: Path) -> float:
         """The most that a value of the answer `tokens` lies below the best, on the plain path."""
@@ -81,7 +84,7 @@ class Ranker:
 
     def _tree(self, generation: Generation) -> Candidates:
         """An open field has one fork at a time, and no list of values."""
-        if not self._listed[self._field(generation)]:
+        if self._field(generation) not in self._listed:
             return Candidates({(): generation.state.allowed()}, [])
         return self._candidates(generation.state, tuple(generation.tokens), generation.vocabulary)
 
@@ -113,6 +116,19 @@ class Ranker:
             blank = replace(self._blank, tokens=generation.tokens)
             self._priors[key] = tree.log_likelihoods(reader.read([(blank, tree.forks)])[0])
         return self._priors[key]
+
+
+def _can_list(contract: Contract, name: str) -> bool:
+    """An object that takes keys by pattern, or needs undeclared ones, has values without end."""
+    values = contract.values(name, MAX_VALUES) or []
+    by_pattern = any("patternProperties" in part for _, part in walk(contract.schema))
+    return bool(values) and not (by_pattern and any(isinstance(value, dict) for value in values))
+
+
+def _confidence(generation: Generation, chances: dict[int, float]) -> Confidence:
+    names = strict.decode(generation.vocabulary.decode(generation.tokens))
+    fields = {name: chances.get(n, 1.0) for n, name in enumerate(names)}
+    return Confidence(math.prod(fields.values()), fields, False)
 
 
 def _take(generation: Generation, path: Path) -> None:
