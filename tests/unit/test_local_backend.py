@@ -207,3 +207,21 @@ def test_running_out_of_memory_splits_the_batch(backend, monkeypatch):
     answers = backend.answer(requests)
     assert "out of memory" in answers.pop(2).error
     assert outputs(answers) == expected[:2] + expected[3:]
+
+
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory (MPS allocated:")]
+)
+def test_the_halves_get_back_the_memory_that_the_whole_batch_took(backend, monkeypatch, error):
+    requests = requests_for("trie", ["Refund me. " * 20] * 4)
+    expected = outputs(backend.answer(requests))
+    room = 4 * len(backend.engine.start(requests[0]).prompt)
+    forward = Packer._forward
+
+    def cramped(self, pieces):
+        if self._memory.shape[1] > room:
+            raise error
+        return forward(self, pieces)
+
+    monkeypatch.setattr(Packer, "_forward", cramped)
+    assert outputs(backend.answer(requests)) == expected

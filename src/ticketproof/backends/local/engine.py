@@ -5,6 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ticketproof.answer import Answer
 from ticketproof.backends.base import Request
@@ -25,6 +26,9 @@ from ticketproof.decoding.vocabulary import common_length
 from ticketproof.suite import Contract
 
 Decoder = Callable[[tuple[int, ...], Sequence[Generation]], None]
+
+# Not cuDNN's, which builds a graph for each new shape, and nearly every pass has one.
+_ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Engine:
@@ -63,7 +67,8 @@ class Engine:
             waiting = [g for r, g in pairs if r.system == system and not g.finish_reason]
             prefix = self.chat.shared_prefix(system)
             for wave in self._waves(waiting, len(prefix)):
-                _within_memory(decode or self._decode, prefix, wave)
+                with sdpa_kernel(_ATTENTION_KERNELS):
+                    self._within_memory(decode or self._decode, prefix, wave)
         return [generation.answer() for generation in generations]
 
     def replay(self, request: Request, tokens: list[int]) -> Logits:
@@ -101,17 +106,22 @@ class Engine:
             return Unconstrained(self.vocabulary.size)
         return constrain(contract, self.vocabulary)
 
-
-def _within_memory(decode: Decoder, prefix: tuple[int, ...], wave: Sequence[Generation]) -> None:
-    """Decode a wave, in halves if the device runs out of memory."""
-    starts = [generation.state for generation in wave]
-    try:
-        return decode(prefix, wave)
-    except torch.OutOfMemoryError:
-        pass  # retry outside the handler, whose traceback holds the tensors
-    for generation, state in zip(wave, starts, strict=True):
-        generation.restart(state)
-    if len(wave) == 1:
-        return wave[0].fail(f"the device ran out of memory on {len(wave[0].prompt):,} tokens")
-    _within_memory(decode, prefix, wave[: len(wave) // 2])
-    _within_memory(decode, prefix, wave[len(wave) // 2 :])
+    def _within_memory(
+        self, decode: Decoder, prefix: tuple[int, ...], wave: Sequence[Generation]
+    ) -> None:
+        """Decode a wave, in halves if the device runs out of memory."""
+        starts = [generation.state for generation in wave]
+        try:
+            return decode(prefix, wave)
+        except RuntimeError as error:  # retry outside the handler, which holds the tensors
+            # Only CUDA has a class for it.
+            if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
+                raise
+        if self.packer:
+            self.packer.release()
+        for generation, state in zip(wave, starts, strict=True):
+            generation.restart(state)
+        if len(wave) == 1:
+            return wave[0].fail(f"the device ran out of memory on {len(wave[0].prompt):,} tokens")
+        self._within_memory(decode, prefix, wave[: len(wave) // 2])
+        self._within_memory(decode, prefix, wave[len(wave) // 2 :])

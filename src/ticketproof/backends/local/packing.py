@@ -77,6 +77,11 @@ class Packer:
             self._prefix = prefix
         self._used = len(prefix)
 
+    def release(self) -> None:
+        """Give the memory back. It otherwise stays as large as the largest wave made it."""
+        self._memory = self._memory[:, :0].clone()
+        self._prefix, self._used = (), 0
+
     def context(self, prompt: list[int]) -> Context:
         return Context(common_length(self._prefix, prompt[:-1]))
 
