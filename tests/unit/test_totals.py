@@ -2,6 +2,7 @@ import pytest
 from helpers.runs import LABEL, RIGHT, SUPPORT, WRONG, make_run
 
 from ticketproof.answer import Answer, Confidence
+from ticketproof.scoring.calibration import bins
 from ticketproof.scoring.failures import failure
 from ticketproof.scoring.labels import A_VALUE, INVALID, score_fields
 from ticketproof.scoring.slices import slices
@@ -115,3 +116,20 @@ def test_slices_by_any_column():
     tickets = [Ticket(str(n), "", LABEL, own) for n, own in enumerate(columns)]
     found = slices(make_run([RIGHT, RIGHT, WRONG, WRONG], tickets=tickets), "negative")
     assert found == {"false": Rate(1, 2), "true": Rate(1, 1), "(none)": Rate(0, 1)}
+
+
+def test_latency_is_among_the_measures():
+    measures = make_run(timed(1, 2, 12)).totals.measures
+    assert measures == {"latency_mean": 5, "latency_median": 2, "latency_p95": 11}
+    assert make_run(timed(1, 21)).totals.latency.p95 == 20
+
+
+def test_unknown_times_and_token_counts_are_left_out():
+    totals = make_run([*timed(2, prompt_tokens=7, answer_tokens=0), RIGHT]).totals
+    assert (totals.seconds, totals.tokens) == (2, {"prompt": [7], "answer": [0]})
+
+
+def test_a_fields_reliability_takes_only_answers_that_state_it():
+    totals = make_run([sure(RIGHT, 0.9), sure(RIGHT, 0.9), sure(WRONG, 0.9), RIGHT]).totals
+    assert totals.field_reliability("product") == bins([(0.9, True), (0.9, True), (0.9, False)])
+    assert totals.field_reliability("category") == []

@@ -118,3 +118,9 @@ def test_on_qwens_vocabulary_every_answer_has_the_tokenizers_own_tokens(qwen, tr
     for contract in (load_suite("support").contract, awkward):
         paths = every_path(constrain(contract, vocabulary, trie_limit), vocabulary)
         assert set(paths) == {tuple(tokenizer.encode(a).ids) for a in contract.answers(1000)}
+
+
+def test_a_token_that_the_state_refuses_gives_way_to_the_next_best():
+    logits = np.array([1, 9, 2, 3], dtype=np.float32)
+    assert choose(Trie.of([[2], [3]], {99}), logits, np.arange(4)) == 3
+    assert logits.tolist() == [1, 9, 2, 3]

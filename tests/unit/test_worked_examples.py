@@ -3,10 +3,11 @@
 import json
 
 import pytest
+from helpers.contracts import contract_of
 from helpers.runs import LABEL, RIGHT, SUPPORT, WRONG, make_run
 
 from ticketproof.answer import Answer
-from ticketproof.scoring.verdict import judge
+from ticketproof.scoring.verdict import judge, read
 from ticketproof.suite import load_suite
 
 CASES = {
@@ -79,3 +80,19 @@ def test_an_amount_of_another_type_earns_nothing(amount):
 def test_nothing_is_repaired(raw):
     verdict = judge(Answer(raw, "eos"), LABEL, SUPPORT)
     assert not verdict.json_valid and verdict.ungated == ()
+
+
+def test_an_error_earns_nothing_whatever_its_text():
+    verdict = judge(Answer(RIGHT, "error", "timed out"), LABEL, SUPPORT)
+    assert not (verdict.json_valid or verdict.schema_valid or verdict.exact or verdict.ungated)
+
+
+def test_an_equal_value_that_does_not_fit_is_not_exact():
+    contract = contract_of(x={"anyOf": [{"type": "integer"}, {"type": "number", "minimum": 10}]})
+    assert not judge(Answer('{"x":3.0}', "eos"), {"x": 3}, contract).exact
+
+
+def test_a_reading_says_what_is_wrong():
+    assert read(RIGHT, SUPPORT).problem is None
+    assert read("Hello", SUPPORT).problem.startswith("not JSON: Expecting value")
+    assert read(CASES["C"].raw, SUPPORT).problem.startswith('product: "P99" is not one of')
