@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ticketproof.backends import Request
-from ticketproof.backends.local.chat import Chat
+from ticketproof.backends.local import LocalBackend
 from ticketproof.decoding import TRIE_LIMIT, State, Vocabulary, constrain
+from ticketproof.settings import Settings
 from ticketproof.suite import Suite
 from ticketproof.text import printable
 
@@ -13,10 +14,15 @@ _MAX_BRANCHES = 12  # of a grammar, whose tree has no end
 _GRAMMAR_DEPTH = 2
 
 
-def describe(
-    suite: Suite, text: str, chat: Chat, vocabulary: Vocabulary, most: int
-) -> Iterator[str]:
+def describe(suite: Suite, model: str, text: str | None, most: int) -> Iterator[str]:
     """Lines on the prompt for `text`, the answers and their tree, each list cut at `most`."""
+    if text is None:
+        text = suite.read("dev" if suite.has("dev") else "test")[0].text
+    folder = LocalBackend(Settings(model=model)).files.folder
+
+    from ticketproof.backends.local.loading import load_tokenizer
+
+    chat, vocabulary = load_tokenizer(folder)
     request = Request(suite.prompt, text, suite.contract, suite.token_limit)
     start = constrain(suite.contract, vocabulary)
     total, shared = len(chat.encode(request)), len(chat.shared_prefix(suite.prompt))

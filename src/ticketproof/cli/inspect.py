@@ -12,17 +12,8 @@ def inspect(
     most: Annotated[int, typer.Option(min=1, help="How many answers to list.")] = 48,
 ) -> None:
     """Show the prompt as sent, the answers, their tokens and the trie."""
+    from ticketproof.inspection import describe
     from ticketproof.suite import load_suite
 
-    loaded = load_suite(suite)
-    if text is None:
-        text = loaded.read("dev" if loaded.has("dev") else "test")[0].text
-
-    from ticketproof.backends.local import LocalBackend
-    from ticketproof.backends.local.loading import load_tokenizer
-    from ticketproof.inspection import describe
-    from ticketproof.settings import Settings
-
-    chat, vocabulary = load_tokenizer(LocalBackend(Settings(model=model)).files.folder)
-    for line in describe(loaded, text, chat, vocabulary, most):
+    for line in describe(load_suite(suite), model, text, most):
         print(line)

@@ -31,10 +31,7 @@ class Trial:
     def hashes(self) -> dict[str, str]:
         """Of all that the suite holds, for the reports and for comparing checkouts."""
         dev = self.suite.folder / "dev.jsonl"
-        return {
-            "prompt": digest(self.suite.prompt),
-            "schema": self.suite.contract.digest,
-            "tickets": digest([(t.id, t.text, t.expected) for t in self.tickets]),
+        return self.suite.hashes(self.tickets) | {
             "dev": digest(repr(dev.read_bytes().splitlines()) if dev.is_file() else None),
             "options": digest(repr(self.suite.options)),
         }

@@ -28,7 +28,7 @@ def score_file(
     """A run for each mode in the file. A ticket with no row counts as an error."""
     tickets = suite.read(split)
     modes, skipped = _read(path, suite.name, split, {ticket.id for ticket in tickets})
-    provenance = {"answers": path.name, "schema": suite.contract.digest}
+    provenance = {"answers": path.name, "hashes": suite.hashes(tickets)}
     runs = []
     for mode, answers in modes.items():
         rows = [Row.judged(t, answers.get(t.id, _MISSING), suite.contract) for t in tickets]

@@ -1,10 +1,11 @@
 """Finding and loading a suite folder."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ticketproof.errors import TicketproofError
-from ticketproof.files import bundled, read_text
+from ticketproof.files import bundled, digest, read_text
 from ticketproof.suite.contract import Contract
 from ticketproof.suite.options import Options, read_options
 from ticketproof.suite.prompt import build_prompt
@@ -13,6 +14,7 @@ from ticketproof.suite.vetting import read_contract
 
 DEFAULT_TOKEN_LIMIT = 128
 MAX_DEFAULT_TOKEN_LIMIT = 4096  # a huge maxLength must not let `free` ramble for hours
+_HASHED_TOGETHER = 1000  # tickets, so that a large suite is never copied whole
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,15 @@ class Suite:
         if not (tickets := read_tickets(path, self.contract)):
             raise TicketproofError(f"{path}: holds no tickets")
         return tickets
+
+    def hashes(self, tickets: Sequence[Ticket]) -> dict[str, str]:
+        starts = range(0, len(tickets), _HASHED_TOGETHER)
+        parts = (tickets[start : start + _HASHED_TOGETHER] for start in starts)
+        return {
+            "prompt": digest(self.prompt),
+            "schema": self.contract.digest,
+            "tickets": digest([digest([(t.id, t.text, t.expected) for t in p]) for p in parts]),
+        }
 
 
 def load_suite(location: str | Path, base: Path = Path()) -> Suite:
