@@ -4,7 +4,7 @@ name: ticketproof
 x-hardened: &hardened
   user: "${HOST_UID:?set it to the output of id -u}:${HOST_GID:?set it to the output of id -g}"
   read_only: true
-  tmpfs: ["/tmp:size=2g,mode=1777"]
+  tmpfs: ["/tmp:exec,size=2g,mode=1777"] # tests run programs that they write
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   init: true
