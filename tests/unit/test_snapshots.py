@@ -137,9 +137,10 @@ def test_our_files_and_the_projects_own_snapshots_survive_each_other(project):
     assert {path: path.read_bytes() for path in project.baseline.parent.iterdir()} == files
 
 
-def test_a_branch_that_records_a_worse_baseline_fails_against_its_merge_base(tmp_path):
+@pytest.mark.parametrize("gates", ["[gates]\nnot_worse = true\n", ""], ids=["stated", "implied"])
+def test_a_branch_that_records_a_worse_baseline_fails_against_its_merge_base(tmp_path, gates):
     project = Project(tmp_path, tickets=16)
-    project.write("triage/suite.toml", "[gates]\nnot_worse = true\n")
+    project.write("triage/suite.toml", gates)
     project.script(dict.fromkeys(range(1, 16, 2), B))
     project.pytest("--snapshot-update")
     project.git("init", "-qb", "main")

@@ -22,6 +22,8 @@ from ticketproof.modes import open_mode
 from ticketproof.reporting.wording import some
 from ticketproof.scoring.run import Row, Run
 from ticketproof.suite import Contract
+from ticketproof.suite.gates import Gate
+from ticketproof.suite.options import Options
 
 _UNANSWERED = Outcome(Answer.failed("not answered: the run ended before this ticket's test"))
 
@@ -58,7 +60,7 @@ class Tally:
             rows=rows,
             suite_size=len(trial.tickets),
             provenance=self.enrolment.provenance,
-            options=suite.options,
+            options=self._options(),
             notes=[*dict.fromkeys(self.notes), *self._tie_notes()],
             baseline_name=self._reference_name,
         )
@@ -96,6 +98,15 @@ class Tally:
     @property
     def _contract(self) -> Contract:
         return self.trial.suite.contract
+
+    def _options(self) -> Options:
+        """Naming a ref gates a whole run against it, unless the suite says how to."""
+        options = self.trial.suite.options
+        whole = len(self.selected) == len(self.trial.tickets)
+        stated = any(gate.rule == "not_worse" for gate in options.gates)
+        if not (self.choices.baseline_ref and whole) or stated:
+            return options
+        return replace(options, gates=(*options.gates, Gate(None, "not_worse", "exact")))
 
     def _tied(self) -> list[str]:
         return [self.trial.tickets[i].id for i in sorted(self.outcomes) if self.outcomes[i].tie]

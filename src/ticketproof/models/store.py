@@ -27,7 +27,7 @@ class ModelFiles:
 
 def obtain(model: str) -> ModelFiles:
     """The files of a locked name, a folder or a hub id, downloaded if they are missing."""
-    if locked := _find_locked(model):
+    if locked := find_locked(model):
         files = tuple(_obtain_file(locked, file) for file in locked.files)
         return ModelFiles(locked.name, files[0].parent, files, locked.revision)
     if (folder := Path(model).expanduser()).is_dir():
@@ -68,7 +68,7 @@ def local_path(model: LockedModel, file: LockedFile) -> Path:
     return models_folder() / repository / "snapshots" / model.revision / file.name
 
 
-def _find_locked(model: str) -> LockedModel | None:
+def find_locked(model: str) -> LockedModel | None:
     names = ((m, (m.name.lower(), m.repository.lower())) for m in locked_models().values())
     return next((locked for locked, spellings in names if model.lower() in spellings), None)
 

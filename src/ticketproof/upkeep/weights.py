@@ -8,9 +8,9 @@ from pathlib import Path
 from huggingface_hub import constants, try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
 
-from ticketproof.backends.server.llama import _weights as gguf_files
+from ticketproof.backends.server.llama import find_weights as gguf_files
 from ticketproof.models import LockedModel, fingerprint, obtain
-from ticketproof.models.store import _find_locked, local_path, models_folder
+from ticketproof.models.store import find_locked, local_path, models_folder
 from ticketproof.upkeep.finding import Finding, size
 
 
@@ -33,7 +33,7 @@ class Weights:
 
 
 def find_weights(model: str) -> Weights:
-    if locked := _find_locked(model):
+    if locked := find_locked(model):
         return _locked(locked)
     if model.lower().endswith(".gguf"):
         return _unlocked(*gguf_files(model), is_gguf=True)
