@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel
 
 from ticketproof.backends.local.hardware import Hardware
-from ticketproof.backends.local.loading import _loading
+from ticketproof.backends.local.loading import loading
 from ticketproof.backends.local.speedups import accelerate
 from ticketproof.fitting.words import Span, word_spans
 from ticketproof.models import obtain
@@ -40,7 +40,7 @@ class Encoder:
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(WINDOW_TOKENS)
         self.tokenizer.encode_special_tokens = True  # a typed "</s>" stays text
-        with _loading(folder):
+        with loading(folder):
             model = AutoModel.from_pretrained(folder, dtype=getattr(torch, hardware.dtype))
         self.model = model.to(hardware.device).eval()
         accelerate(self.model)

@@ -17,7 +17,7 @@ from ticketproof.errors import TicketproofError
 
 
 def load_tokenizer(folder: Path) -> tuple[Chat, Vocabulary]:
-    with _loading(folder):
+    with loading(folder):
         tokenizer: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         eos = {tokenizer.eos_token_id}
         for path in (folder / "config.json", folder / "generation_config.json"):
@@ -29,7 +29,7 @@ def load_tokenizer(folder: Path) -> tuple[Chat, Vocabulary]:
 
 
 def load_model(folder: Path, hardware: Hardware) -> PreTrainedModel:
-    with _loading(folder):
+    with loading(folder):
         loaded: Any = AutoModelForCausalLM.from_pretrained(
             folder,
             dtype=getattr(torch, hardware.dtype),
@@ -47,7 +47,7 @@ def load_model(folder: Path, hardware: Hardware) -> PreTrainedModel:
 
 
 @contextmanager
-def _loading(folder: Path) -> Iterator[None]:
+def loading(folder: Path) -> Iterator[None]:
     hook = logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
     try:
         yield
