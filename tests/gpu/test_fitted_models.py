@@ -16,11 +16,9 @@ def test_french_tickets_choose_the_multilingual_encoder(tmp_path):
     dev = [(t.text, {"categorie": t.expected["categorie"]}) for t in dossiers.read("dev")]
     mode = ready("fitted", Workshop(tmp_path).suite(field, dev))
     assert "multilingual" in mode.prepare()[0]
-    test = [
-        ("Le prélèvement de mars a été fait deux fois.", {"categorie": "facturation"}),
-        ("Mon écran reste noir au démarrage.", {"categorie": "technique"}),
-    ]
-    assert values(mode, test) == labels(test)
+    test = [(t.text, {"categorie": t.expected["categorie"]}) for t in dossiers.read("test")]
+    right = sum(a == b for a, b in zip(values(mode, test), labels(test), strict=True))
+    assert right > 60  # of 100, where the commonest label has 44
 
 
 def test_a_value_that_is_not_in_the_ticket_comes_from_the_language_model(tmp_path):

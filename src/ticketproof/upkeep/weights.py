@@ -8,7 +8,7 @@ from pathlib import Path
 from huggingface_hub import constants, try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
 
-from ticketproof.backends.server.llama import find_weights
+from ticketproof.backends.server.llama import gguf_files
 from ticketproof.models import LockedModel, fingerprint, obtain
 from ticketproof.models.store import find_locked, local_path, models_folder
 from ticketproof.upkeep.finding import Finding, size
@@ -36,7 +36,7 @@ def find_weights(model: str) -> Weights:
     if locked := find_locked(model):
         return _locked(locked)
     if model.lower().endswith(".gguf"):
-        return _unlocked(*find_weights(model), is_gguf=True)
+        return _unlocked(*gguf_files(model), is_gguf=True)
     if "/" in model and not Path(model).expanduser().is_dir():
         with suppress(HFValidationError):  # not a hub id, as `obtain` will say
             config = try_to_load_from_cache(model, "config.json", models_folder())

@@ -39,7 +39,7 @@ class LlamaCpp:
         self.environment = inherited | self._options
         self._wanted = settings.device.lower()
         self._devices = self._choose_devices(self._wanted)
-        self._name, self._files = find_weights(settings.model)
+        self._name, self._files = gguf_files(settings.model)
 
     def command(self) -> list[str]:
         device = [] if self._wanted == "auto" else ["--device", next(iter(self._devices), "none")]
@@ -103,7 +103,7 @@ def model_name(file_name: str) -> str:
     return _SHARD.sub("", file_name)[: -len(".gguf")]
 
 
-def find_weights(model: str | None) -> tuple[str, list[Path]]:
+def gguf_files(model: str | None) -> tuple[str, list[Path]]:
     """A GGUF's name and files, the first shard first."""
     locked = {m.name: m.repository for m in locked_models().values() if m.kind == "gguf"}
     if model and model.lower() in map(str.lower, [*locked, *locked.values()]):
