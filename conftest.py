@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import ticketproof.backends.local.hardware  # noqa: F401  (sets up OpenMP before a test loads torch)
+
 pytest_plugins = ["pytester"]
 
 

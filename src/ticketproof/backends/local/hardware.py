@@ -18,6 +18,11 @@ from ticketproof.files import cache_folder, digest, write_text
 DTYPES = ("bfloat16", "float16", "float32")
 _SPELLINGS = {"bf16": "bfloat16", "fp16": "float16", "half": "float16", "fp32": "float32"}
 
+# Read as torch loads. Its threads otherwise spin so long for one another that a single busy core
+# slows a run several times over.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+
 
 @dataclass(frozen=True)
 class Hardware:
