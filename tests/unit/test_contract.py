@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ticketproof import strict
+from ticketproof.answer import Answer
+from ticketproof.scoring.verdict import judge
 from ticketproof.suite import load_suite
 from ticketproof.suite.prompt import build_prompt
 
@@ -107,3 +109,9 @@ def test_the_token_limit_holds_the_longest_bounded_answer(tmp_path, field, optio
     (tmp_path / "schema.json").write_text(json.dumps(contract_of(x=field).schema))
     (tmp_path / "suite.toml").write_text(options)
     assert load_suite(tmp_path).token_limit == limit
+
+
+def test_an_accent_saved_apart_from_its_letter_is_the_same_answer():
+    contract = contract_of(x={"type": "string"})
+    assert judge(Answer('{"x":"Cafe\u0301"}', "eos"), {"x": "Caf\u00e9"}, contract).exact
+    assert not judge(Answer('{"x":"Cafe"}', "eos"), {"x": "Caf\u00e9"}, contract).exact

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+from unicodedata import normalize
 
 from ticketproof import strict
 from ticketproof.answer import Answer
@@ -63,6 +64,12 @@ def judge(answer: Answer, expected: Mapping[str, Any], contract: Contract) -> Ve
     fits = reading.fits
     eos = answer.finish_reason == "eos"
     names = contract.fields if isinstance(reading.value, dict) else ()
-    right = tuple(name for name in names if contract.same_field(name, reading.value, expected))
-    exact = fits and eos and contract.same(reading.value, expected)
+    value, expected = _composed(reading.value) if names else reading.value, _composed(expected)
+    right = tuple(name for name in names if contract.same_field(name, value, expected))
+    exact = fits and eos and contract.same(value, expected)
     return Verdict(reading.json_valid, fits, eos, not eos, False, exact, right)
+
+
+def _composed(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Labels are loaded with each accent joined to its letter, so answers are compared so too."""
+    return {name: normalize("NFC", v) if type(v) is str else v for name, v in fields.items()}
