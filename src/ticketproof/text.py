@@ -12,3 +12,8 @@ def printable(text: str, keep: str = "") -> str:
 
 def _escape(character: str) -> str:
     return json.dumps(character)[1:-1]
+
+
+def first_line(message: object) -> str:
+    """The gist of a library's error, without the advice and traces that follow it."""
+    return str(message).strip().partition("\n")[0]

@@ -13,6 +13,7 @@ from ticketproof.errors import TicketproofError
 from ticketproof.strict import compact
 from ticketproof.suite.extent import LARGEST_NUMBER
 from ticketproof.suite.schema import ANNOTATIONS, Schema, branches, listed_values, types_of, walk
+from ticketproof.text import first_line
 
 _STRUCTURE = {"$ref", "allOf", "anyOf", "oneOf", "items", "prefixItems", "properties"}
 _STRUCTURE |= {"additionalProperties", "patternProperties"}
@@ -87,7 +88,7 @@ def _grammar(schema: Schema) -> str:
 
 def _problem(grammar: str) -> str | None:
     failed, messages = LLMatcher.validate_grammar_with_warnings(grammar)
-    return messages[0].strip().partition("\n")[0] if failed or messages else None
+    return first_line(messages[0]) if failed or messages else None
 
 
 def _culprits(schema: Schema) -> Iterator[str]:

@@ -16,6 +16,7 @@ from llguidance import LLMatcher
 from ticketproof.decoding.outline import repeats_key
 from ticketproof.decoding.state import DecodingError, Tokens
 from ticketproof.decoding.vocabulary import Vocabulary, common_length
+from ticketproof.text import first_line
 
 LOOKAHEAD = 8  # tokens; a wrong split comes to a dead end within its own word
 _REMEMBERED_STATES = 8192
@@ -43,7 +44,7 @@ class Grammar:
         self._prefix = prefix
         bits = self._matcher.compute_bitmask()
         if self._matcher.is_error():  # it does not raise, and never recovers
-            cause = self._matcher.get_error().partition("\n")[0]
+            cause = first_line(self._matcher.get_error())
             self._matcher, self._prefix = self._fresh.deep_copy(), ()
             raise DecodingError(f"the grammar failed: {cause}")
         return bits

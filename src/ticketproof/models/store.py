@@ -9,6 +9,7 @@ from pathlib import Path
 from ticketproof.errors import TicketproofError
 from ticketproof.files import cache_folder, digest, write_text
 from ticketproof.models.lock import LockedFile, LockedModel, locked_models
+from ticketproof.text import first_line
 
 # Weights as safetensors only: no pickle, and no code.
 _PATTERNS = ["*.json", "*.jinja", "*.safetensors", "merges.txt", "vocab.txt", "tokenizer.model"]
@@ -64,13 +65,16 @@ def models_folder() -> Path:
 
 def local_path(model: LockedModel, file: LockedFile) -> Path:
     """Where the hub's documented cache layout puts a file, downloaded or not."""
-    repository = f"models--{model.repository.replace('/', '--')}"
-    return models_folder() / repository / "snapshots" / model.revision / file.name
+    return _home(model.repository) / "snapshots" / model.revision / file.name
 
 
 def find_locked(model: str) -> LockedModel | None:
     names = ((m, (m.name.lower(), m.repository.lower())) for m in locked_models().values())
     return next((locked for locked, spellings in names if model.lower() in spellings), None)
+
+
+def _home(repository: str) -> Path:
+    return models_folder() / f"models--{repository.replace('/', '--')}"
 
 
 def _obtain_file(model: LockedModel, file: LockedFile) -> Path:
@@ -87,7 +91,7 @@ def _obtain_file(model: LockedModel, file: LockedFile) -> Path:
 
 
 def _obtain_repository(repository: str) -> Path:
-    home = models_folder() / f"models--{repository.replace('/', '--')}"
+    home = _home(repository)
     with suppress(OSError):
         folder = home / "snapshots" / (home / "refs" / "main").read_text()
         if any(folder.glob("*.safetensors")):
@@ -104,7 +108,7 @@ def _download(repository: str, revision: str, patterns: list[str]) -> Path:
             repository, revision=revision, allow_patterns=patterns, cache_dir=models_folder()
         )
     except Exception as error:  # the hub raises its own, its HTTP client's and the system's
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise TicketproofError(f"cannot download {repository}: {cause}") from None
     return Path(folder)
 

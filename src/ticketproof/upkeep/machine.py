@@ -15,6 +15,7 @@ from ticketproof.backends.local.hardware import Hardware, choose_hardware, why_n
 from ticketproof.errors import TicketproofError
 from ticketproof.files import cache_folder
 from ticketproof.settings import Settings
+from ticketproof.text import first_line
 from ticketproof.upkeep.finding import Finding, size
 
 _WORKING_BYTES = 500_000_000  # beside the weights, for the smallest of runs
@@ -70,7 +71,7 @@ def _check_computation(hardware: Hardware) -> Finding:
     try:
         found = attend(sample.to(hardware.device, getattr(torch, hardware.dtype)))
     except RuntimeError as error:
-        return Finding("problem", "computation", str(error).strip().partition("\n")[0], fix)
+        return Finding("problem", "computation", first_line(error), fix)
     gap = float((found - wanted).abs().max() / wanted.abs().max())
     detail = f"a matrix product and attention are within {gap:.1e} of float64"
     if gap <= _TOLERANCE:

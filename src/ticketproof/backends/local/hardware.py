@@ -14,6 +14,7 @@ import psutil
 
 from ticketproof.errors import TicketproofError
 from ticketproof.files import cache_folder, digest, write_text
+from ticketproof.text import first_line
 
 DTYPES = ("bfloat16", "float16", "float32")
 _SPELLINGS = {"bf16": "bfloat16", "fp16": "float16", "half": "float16", "fp32": "float32"}
@@ -57,7 +58,7 @@ def why_no_cuda() -> str | None:
     try:
         torch.cuda.init()
     except (RuntimeError, AssertionError) as error:
-        return str(error).strip().partition("\n")[0]
+        return first_line(error)
     return None
 
 

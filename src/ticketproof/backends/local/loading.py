@@ -14,6 +14,7 @@ from ticketproof.backends.local.chat import Chat
 from ticketproof.backends.local.hardware import Hardware
 from ticketproof.decoding import Vocabulary
 from ticketproof.errors import TicketproofError
+from ticketproof.text import first_line
 
 
 def load_tokenizer(folder: Path) -> tuple[Chat, Vocabulary]:
@@ -52,7 +53,7 @@ def loading(folder: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # transformers, tokenizers, safetensors and torch each have theirs
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise TicketproofError(f"cannot load the model in {folder}: {cause}") from None
     finally:
         logging.set_tqdm_hook(hook)
