@@ -28,6 +28,7 @@ class Answer:
     notes: tuple[str, ...] = ()
     retries: int = 0
     cached: bool = False
+    prompt_hash: str | None = None  # of the prompt's tokens as sent to a local model
 
     @classmethod
     def failed(cls, error: str, seconds: float | None = None) -> Self:

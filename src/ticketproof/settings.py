@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-DEFAULT_MODEL = "smollm2-360m"
+DEFAULT_MODEL = "granite-4.0-350m"
 DEFAULT_MODES = ("free", "constrained")
 MODES = (*DEFAULT_MODES, "scored", "fitted", "majority", "tfidf")
 SPLITS = ("test", "dev")

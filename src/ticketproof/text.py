@@ -17,3 +17,8 @@ def _escape(character: str) -> str:
 def first_line(message: object) -> str:
     """The gist of a library's error, without the advice and traces that follow it."""
     return str(message).strip().partition("\n")[0]
+
+
+def encodable(text: str) -> str:
+    """`text` with U+FFFD for each lone surrogate, which JSON can spell and UTF-8 cannot."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

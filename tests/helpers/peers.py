@@ -4,7 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import requests
-import torch
+from helpers.oracle import Guidance
 from transformers import AutoTokenizer, GenerationConfig
 
 from ticketproof.backends.local.loading import load_model
@@ -60,23 +60,7 @@ class Generate:
         tokenizer = from_tokenizer(self.tokenizer, self.model.config.vocab_size, self._eos)
         grammar = LLMatcher.grammar_from_json_schema(schema, {"whitespace_flexible": False})
         matcher = LLMatcher(tokenizer, grammar, log_level=0)
-        return lambda: [_Guidance(matcher)]
-
-
-class _Guidance:
-    def __init__(self, matcher):
-        self._fresh, self._matchers = matcher, None
-
-    def __call__(self, input_ids, scores):
-        if self._matchers is None:
-            self._matchers = [self._fresh.deep_copy() for _ in input_ids]
-        else:
-            for matcher, token in zip(self._matchers, input_ids[:, -1].tolist(), strict=True):
-                if not matcher.is_stopped():
-                    matcher.consume_token(token)
-        allowed = bytearray().join(matcher.compute_logit_bias() for matcher in self._matchers)
-        allowed = torch.frombuffer(allowed, dtype=torch.uint8).view(scores.shape)
-        return scores.masked_fill(allowed.to(scores.device) == 0, -torch.inf)
+        return lambda: [Guidance(matcher)]
 
 
 def ask_llama_server(address, batch, slots):

@@ -36,7 +36,7 @@ def tokenizer_json():
     return tokenizer.to_str()
 
 
-def save_model(folder, kind="llama", template=CHATML, seed=0, **overrides):
+def save_model(folder, kind="llama", template=CHATML, seed=0, added=(), **overrides):
     import torch
     from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
@@ -45,6 +45,7 @@ def save_model(folder, kind="llama", template=CHATML, seed=0, **overrides):
         eos_token="<|im_end|>",
         chat_template=template,
     )
+    tokenizer.add_tokens(list(added))
     shape = {
         "vocab_size": len(tokenizer) + 24,  # more logits than tokens, as Qwen has
         "hidden_size": 32,

@@ -95,11 +95,15 @@ def test_a_tokenizer_that_changes_an_answer(other):
 @pytest.mark.parametrize(
     ("keyword", "field"),
     [
-        ("uniqueItems", {"type": "array", "items": {"enum": ["a", "b"]}, "uniqueItems": True}),
+        (
+            "uniqueItems",
+            {"type": "array", "items": {"const": 1}, "uniqueItems": True, "minItems": 2},
+        ),
         ("not", {"type": "string", "not": {"const": "a"}}),
         ("contains", {"type": "array", "contains": {"const": "a"}}),
-        ("format", {"type": "string", "format": "iban"}),
+        ("format", {"type": "string", "format": "regex"}),
         ("pattern", {"type": "string", "pattern": "^(?!a)"}),
+        ("oneOf", {"oneOf": [{"properties": {"a": {}}}, {"properties": {"b": {}}}]}),
         ("oneOf", {"oneOf": [{"type": "number"}, {"type": "integer"}]}),
     ],
 )

@@ -61,7 +61,7 @@ def test_a_damaged_baseline_is_neither_trusted_nor_overwritten(project):
     good = project.baseline.read_text()
     conflict = "<<<<<<< ours\n  answered: 'x'\n=======\n  answered:"
     for text, cause in [
-        (good.replace("format: 1", "format: 2"), "newer ticketproof"),
+        (good.replace("format: 2", "format: 3"), "newer ticketproof"),
         (good.replace("  answered:", conflict, 1), "t0: answered is there twice"),
         (good.replace("'eos'", "'error'"), "holds no answer"),
         (good.replace("'text 1'", "'text 1"), "cannot read the entry t1"),

@@ -42,6 +42,9 @@ def test_values_outside_the_contract(value):
         ({"$ref": "#/$defs/Missing"}, "points at nothing"),
         ({"$ref": "#/properties/x"}, "leads only back to itself"),
         ({"type": "text"}, "properties/x/type"),
+        ({"pattern": "("}, "properties/x/pattern"),
+        ({"properties": []}, "properties/x/properties"),
+        ({"allOf": [{"anyOf": [{"minimum": n}, {"maximum": n}]} for n in range(20)]}, "1,024 ways"),
     ],
 )
 def test_a_field_that_cannot_work(field, message):

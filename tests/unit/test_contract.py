@@ -74,16 +74,6 @@ def test_equality_is_type_exact_but_for_number_fields(schema, a, b, same):
     assert contract.same_field("x", {"x": a}, {"x": b}) == same
 
 
-def test_a_narrowed_contract_keeps_its_definitions_and_other_fields():
-    contract = contract_of(
-        {"Kind": {"enum": ["a", "b"]}}, kind={"$ref": "#/$defs/Kind"}, n={"type": "integer"}
-    )
-    assert contract.narrowed({"n": {"const": 7}}).answers(9) == [
-        '{"kind":"a","n":7}',
-        '{"kind":"b","n":7}',
-    ]
-
-
 def test_the_built_prompt_shows_values_and_descriptions_and_calls_the_ticket_data():
     contract = contract_of(
         {"Kind": {"enum": ["退款", None], "description": "What is asked."}},

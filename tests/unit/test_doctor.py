@@ -107,7 +107,9 @@ def test_wrong_arithmetic_is_caught(monkeypatch, fault):
 
 
 def test_memory_is_weighed_against_the_model_in_its_dtype(monkeypatch):
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=1.5e9))
+    monkeypatch.setattr(
+        psutil, "virtual_memory", lambda: SimpleNamespace(available=1.5e9, total=8e9)
+    )
     assert "memory" not in doctor("--model=smollm2-360m", "--dtype=bfloat16")[0]
     assert "memory" in doctor("--model=smollm2-360m", "--dtype=float32")[0]
 

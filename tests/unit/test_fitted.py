@@ -238,4 +238,4 @@ def test_a_number_that_is_in_tickets_only_by_luck_is_learned_as_a_label(shop):
 
 def test_a_locked_language_model_is_not_fetched_to_name_the_run(shop):
     suite = shop.suite(FREE_TEXT, summarised(topic_rows(3)))
-    assert open_mode("fitted", suite, None, Settings()).identity().model == "smollm2-360m"
+    assert open_mode("fitted", suite, None, Settings()).identity().model == "granite-4.0-350m"

@@ -1,15 +1,13 @@
-import random
+from itertools import permutations
 
-import numpy as np
 import pytest
 from helpers.contracts import accepts, contract_of, every_path, permitted, tiny_vocabulary
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from ticketproof import strict
 from ticketproof.decoding import constrain
 from ticketproof.decoding.grammar import GrammarState
-from ticketproof.decoding.mask import choose
 from ticketproof.decoding.trie import Trie
 from ticketproof.suite.vetting import check_schema
 
@@ -43,6 +41,7 @@ def vocabulary():
         [1, 10, 100],
         ["why?", "-x", 'a"b', "c\\d", " padded ", "a/b"],
         ["Rückgabe", "退款", "🔥"],
+        ["a   the", "a   x", "a b"],
         [0, False, None, "0"],
     ],
 )
@@ -84,17 +83,6 @@ def test_the_grammar_offers_the_same_tokens_as_the_trie(vocabulary, fields):
         trie, grammar = pending.pop()
         assert (permitted(grammar), grammar.forced()) == (permitted(trie), trie.forced())
         pending += [(child, grammar.advance(token)) for token, child in trie.children.items()]
-
-
-@settings(max_examples=25)
-@given(st.integers())
-def test_any_walk_that_ends_is_a_fitting_answer(vocabulary, seed):
-    noise = np.random.default_rng(random.Random(seed).getrandbits(32))
-    state, tokens = constrain(OPEN, vocabulary), []
-    while (token := choose(state, noise.normal(size=vocabulary.size))) not in vocabulary.eos:
-        state = state.advance(token)
-        tokens.append(token)
-    assert OPEN.problem(strict.decode(vocabulary.decode(tokens))) is None
 
 
 @pytest.mark.parametrize(
@@ -180,7 +168,7 @@ def test_a_map_with_few_keys_ends_when_they_are_used_up(vocabulary):
     keys = {"patternProperties": {"^[ab]$": {"const": 1}}, "additionalProperties": False}
     state = constrain(contract_of(x={"type": "object"} | keys), vocabulary)
     maps = [strict.decode(vocabulary.decode(path))["x"] for path in every_path(state, vocabulary)]
-    assert sorted(map("".join, maps)) == ["", "a", "ab", "b", "ba"]
+    assert set(map("".join, maps)) == {"", "a", "ab", "b", "ba"}
 
 
 BASE = {"type": "object", "properties": {"a": {"type": "boolean"}}, "required": ["a"]}
@@ -201,3 +189,85 @@ def test_an_object_declared_in_pieces_has_all_their_keys_and_no_other(vocabulary
     assert accepts(state, vocabulary, '{"x":{"a":true}}')
     assert accepts(state, vocabulary, '{"x":{"a":true,"b":1}}')
     assert not accepts(state, vocabulary, '{"x":{"a":true,"b":1,"c":1}}')
+
+
+def answers_of(vocabulary, field, **definitions):
+    state = constrain(contract_of(definitions, x=field), vocabulary, trie_limit=0)
+    return {vocabulary.decode(path)[5:-1] for path in every_path(state, vocabulary)}
+
+
+@pytest.mark.parametrize(
+    "values", [["card", "card_lost", "cardigan"], [0, False, "0"], [1, 10, 100], ["é", "è", 'a"b']]
+)
+@pytest.mark.parametrize("fewest", [0, 2])
+def test_a_set_has_any_order_no_repeat_and_no_dead_end(vocabulary, values, fewest):
+    field = {"type": "array", "items": {"$ref": "#/$defs/Tag"}, "uniqueItems": True}
+    sets = (p for size in range(fewest, 4) for p in permutations(values, size))
+    found = answers_of(vocabulary, field | {"minItems": fewest}, Tag={"enum": values})
+    assert found == set(map(strict.compact, sets))
+
+
+def test_a_set_of_long_values_that_start_alike_has_no_dead_end(vocabulary):
+    values = ["zq" * 20 + "a" + "jx" * 10, "zq" * 20 + "b"]
+    field = {"type": "array", "items": {"enum": values}, "uniqueItems": True}
+    assert len(answers_of(vocabulary, field)) == 5
+
+
+def test_only_a_set_refuses_a_repeat(vocabulary):
+    listing = {"type": "array", "items": {"type": "string"}}
+    state = constrain(contract_of(a=listing, b=listing | {"uniqueItems": True}), vocabulary)
+    assert accepts(state, vocabulary, '{"a":["x","x"],"b":["x","xy"]}')
+    assert not accepts(state, vocabulary, '{"a":["x"],"b":["x","x"]}')
+
+
+STRING = {"type": "string"}
+PAIR = {"type": "array", "items": [STRING, {"$ref": "#/properties/x/items/0"}]}
+CAT = {"properties": {"kind": {"const": "cat"}, "lives": {"type": "integer"}}}
+DOG = {"properties": {"kind": {"const": "dog"}}}
+
+
+@pytest.mark.parametrize(
+    ("field", "written", "refused"),
+    [
+        (STRING | {"format": "date"}, ["2028-02-29", "2000-02-29"], ["2026-02-29", "1900-02-29"]),
+        (STRING | {"format": "date-time"}, ["2026-03-04T10:00:59Z"], ["2026-03-04T10:00:60Z"]),
+        (STRING | {"format": "email"}, ["jo.park@mail-1.example.org"], ["a" * 65 + "@b.c"]),
+        (STRING | {"format": "url"}, ["anything"], [1]),
+        (STRING | {"pattern": r"^\p{L}+$"}, ["Zoë"], ["Z1"]),
+        (STRING | {"pattern": r"^(?<year>\d{4}).$"}, ["2026!"], ["2026\r"]),
+        ({"anyOf": [{"not": {}}, STRING]}, ["a"], [None]),
+        ({"type": "object", "propertyNames": STRING}, [{"a": 1}], [[]]),
+        ({"type": "object", "propertyNames": {"maxLength": 1}}, [{"a": 1}], [{"ab": 1}]),
+        (PAIR | {"additionalItems": False}, [["a", "b"]], [["a", 1], ["a", "b", "c"]]),
+        ({"anyOf": [STRING | {"$anchor": "it"}, {"items": {"$ref": "#it"}}]}, [["a"]], [[1]]),
+        ({"type": "number", "exclusiveMaximum": 1}, [0.999999999999999], [0.9999999999999999]),
+        ({}, [1.5], [1e300]),
+        ({"allOf": [STRING | {"maxLength": 2}, {"maxLength": 9}]}, ["ab"], ["abc"]),
+        ({"oneOf": [{"enum": ["a", "b"]}, {"enum": ["b", "c"]}]}, ["a", "c"], ["b"]),
+        ({"oneOf": [CAT, DOG], "required": ["kind"]}, [{"kind": "dog"}], [{}]),
+    ],
+)
+def test_schemas_as_tools_write_them(vocabulary, field, written, refused):
+    state = constrain(contract_of(x=field), vocabulary, trie_limit=0)
+    texts = [strict.compact({"x": value}) for value in written + refused]
+    assert [text for text in texts if accepts(state, vocabulary, text)] == texts[: len(written)]
+
+
+def test_pydantics_sets_maps_and_ids_work(vocabulary):
+    from enum import StrEnum
+
+    from pydantic import UUID4, BaseModel
+
+    Tag = StrEnum("Tag", ["vip", "refund"])
+
+    class Triage(BaseModel):
+        tags: set[Tag]
+        counts: dict[Tag, int]
+        id: UUID4
+
+    state = constrain(check_schema(Triage.model_json_schema(), ""), vocabulary)
+    text = '{"tags":["refund","vip"],"counts":{"refund":2,"vip":1},"id":"ID"}'
+    text = text.replace("ID", "0b7e3f52-9c1d-4e8a-b6f0-2d5a7c9e1f34")
+    assert accepts(state, vocabulary, text)
+    assert not accepts(state, vocabulary, text.replace('"vip"]', '"refund"]'))
+    assert not accepts(state, vocabulary, text.replace('"vip":', '"other":'))

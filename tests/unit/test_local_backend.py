@@ -1,7 +1,11 @@
+import functools
 import json
+import math
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
 from helpers.contracts import contract_of
@@ -17,6 +21,7 @@ from helpers.local import (
 from helpers.tiny import CHATML, save_model
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from transformers import LlamaForCausalLM
 
 from ticketproof import strict
 from ticketproof.backends import Request
@@ -30,24 +35,89 @@ def backend(tiny_model):
     return local_backend(tiny_model)
 
 
+GRANITE = {"num_local_experts": 0, "shared_intermediate_size": 64, "mamba_n_heads": 4}
+GRANITE |= {"logits_scaling": 4, "embedding_multiplier": 2, "position_embedding_type": "rope"}
+HYBRID = GRANITE | {"layer_types": ["attention", "mamba"], "mamba_d_state": 8}
+GEMMA = {"head_dim": 8, "sliding_window": 150}
+LONGROPE = {"rope_type": "longrope", "rope_theta": 1e4, "short_factor": [1] * 4}
+LONGROPE |= {"long_factor": [4] * 4}
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 @pytest.mark.parametrize(
-    ("architecture", "overrides", "packs"),
+    ("architecture", "overrides", "reach"),
     [
-        ("llama", {}, True),
-        ("qwen2", {}, True),
-        ("mistral", {"sliding_window": 8}, False),
-        pytest.param("qwen3", {"head_dim": 16}, True, marks=pytest.mark.slow),
-        pytest.param("gpt2", {}, False, marks=pytest.mark.slow),
-        pytest.param("mamba", {}, False, marks=pytest.mark.slow),
+        ("llama", {}, math.inf),
+        ("granitemoehybrid", GRANITE | {"layer_types": ["attention"] * 2}, math.inf),
+        ("mistral", {"sliding_window": 150}, 150),
+        slow("mistral", {"sliding_window": 8}, 0),
+        slow("qwen2", {}, math.inf),
+        slow("qwen3", {"head_dim": 16}, math.inf),
+        slow("phi", {}, math.inf),
+        slow("phi3", {"rope_parameters": LONGROPE, "original_max_position_embeddings": 150}, 150),
+        slow("smollm3", {"no_rope_layer_interval": 2}, math.inf),
+        slow("cohere", {}, math.inf),
+        slow(
+            "gemma2", GEMMA | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0}, 150
+        ),
+        slow("gemma3_text", GEMMA, 150),
+        slow("granitemoehybrid", HYBRID, 0),
+        slow("gpt_oss", {"num_local_experts": 4, "head_dim": 8}, 0),
+        slow("mamba", {}, 0),
     ],
 )
-def test_batches_give_the_reference_loops_answers(tmp_path, architecture, overrides, packs):
+def test_batches_give_the_reference_loops_answers(tmp_path, architecture, overrides, reach):
     backend = local_backend(save_model(tmp_path, architecture, **overrides))
-    assert bool(backend.engine.packer) == packs
+    assert backend.engine.reach == reach
     requests = [request for kind in CONTRACTS for request in requests_for(kind)]
+    packed = {backend.engine.packs(backend.engine.start(request)) for request in requests}
+    assert packed == {reach > 0, reach == math.inf}
     expected = reference_outputs(backend, requests)
     assert len(set(expected)) > 2 * len(CONTRACTS), "a model that ignores tickets proves nothing"
     assert outputs(backend.answer(requests)) == expected
+
+
+def test_a_model_that_the_fast_path_gets_wrong_is_not_packed(tiny_model, monkeypatch):
+    forward = LlamaForCausalLM.forward
+
+    @functools.wraps(forward)
+    def halving(*arguments, **options):
+        output = forward(*arguments, **options)
+        output.logits /= 2
+        return output
+
+    monkeypatch.setattr(LlamaForCausalLM, "forward", halving)
+    backend, requests = local_backend(tiny_model), requests_for("trie")
+    assert backend.engine.packer is None
+    assert outputs(backend.answer(requests)) == reference_outputs(backend, requests)
+
+
+def test_a_torch_without_onednns_operators_keeps_its_plain_layers(backend, tiny_model, monkeypatch):
+    expected = outputs(backend.answer(requests_for("free")))
+    monkeypatch.setattr(torch.ops, "mkldnn", object())
+    plain = local_backend(tiny_model)
+    assert plain.engine.packer
+    assert outputs(plain.answer(requests_for("free"))) == expected
+
+
+@pytest.mark.parametrize("kind", CONTRACTS)
+def test_a_tokenizer_with_more_tokens_than_logits(tmp_path, kind):
+    backend = local_backend(save_model(tmp_path, added=["[picture]"], vocab_size=1000))
+    requests = requests_for(kind, ["Hi", "See [picture]"])
+    assert not any(answer.error for answer in backend.answer(requests))
+    assert outputs(backend.answer(requests)) == reference_outputs(backend, requests)
+
+
+@pytest.mark.parametrize(
+    ("memory", "dtype", "chosen"),
+    [(10**6, "auto", "float32"), (4 * 10**5, "auto", "bfloat16"), (10**9, "bf16", "bfloat16")],
+)
+def test_auto_is_float32_where_the_model_fits(tiny_model, monkeypatch, memory, dtype, chosen):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=memory))
+    assert local_backend(tiny_model, dtype).identity().details["dtype"] == chosen
 
 
 @settings(max_examples=12)

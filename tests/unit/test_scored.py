@@ -11,8 +11,7 @@ from ticketproof.backends import open_backend
 from ticketproof.backends.local import packing
 from ticketproof.backends.local.generation import Generation
 from ticketproof.decoding import constrain
-from ticketproof.decoding.candidates import candidates
-from ticketproof.decoding.outline import fields_done
+from ticketproof.decoding.candidates import candidates, fields_done
 from ticketproof.errors import TicketproofError
 from ticketproof.modes import open_mode
 from ticketproof.settings import Settings
@@ -74,7 +73,7 @@ def test_only_top_level_commas_end_a_field(text, done):
 )
 def test_one_packed_pass_agrees_with_one_token_at_a_time(backend, monkeypatch, contract):
     packed = scored(backend, contract).answer(TEXTS[:3])
-    monkeypatch.setattr(backend.engine, "packer", None)
+    monkeypatch.setattr(backend.engine, "reach", 0)
     plain = scored(backend, contract).answer(TEXTS[:3])
     assert outputs(packed) == outputs(plain)
     for one, other in zip(packed, plain, strict=True):

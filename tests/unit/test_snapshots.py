@@ -102,12 +102,22 @@ def test_a_partial_update_does_not_vouch_for_the_other_entries(project):
 def test_a_tie_passes_is_counted_and_is_not_recorded(project):
     before = project.baseline.read_bytes()
     project.script({1: B}, ties=["text 1"])
-    assert project.pytest("--ticket-dtype=float32", "--snapshot-update").status == 0
+    assert project.pytest("--ticket-dtype=float16", "--snapshot-update").status == 0
     assert project.baseline.read_bytes() == before
     result = project.pytest()
     assert (result.status, "Numerical ties: t1." in result.output) == (0, True)
     assert [row["id"] for row in project.rows if row["tie"]] == ["t1"]
     assert project.counts["exact"] == 4  # today's answer counts, not the recorded one
+
+
+def test_a_wider_margin_is_reported_until_the_snapshots_are_in_float32(project):
+    project.script({1: B}, ties=["text 1"])
+    assert "wider margin of bfloat16" in project.pytest("--ticket-dtype=float32").output
+    project.pytest("--ticket-dtype=float32", "--snapshot-update")
+    assert (recorded(project)["t1"], "bfloat16" in project.baseline.read_text()) == (B, False)
+    project.script(ties=["text 1"])
+    output = project.pytest("--ticket-dtype=float32").output
+    assert ("Numerical ties: t1." in output, "wider margin" in output) == (True, False)
 
 
 @pytest.mark.parametrize("changed", ["weights", "dev"])

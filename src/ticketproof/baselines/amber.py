@@ -17,7 +17,7 @@ from ticketproof.baselines.baseline import Baseline, Entry, Setup
 from ticketproof.errors import TicketproofError
 from ticketproof.suite import Ticket
 
-FORMAT = 1
+FORMAT = 2
 _HEADER = "(all tickets)"  # no ticket has this name, since an id like it would be quoted
 _PLAIN_ID = re.compile(r"[\w.-]+", re.ASCII)
 _PLAIN_STRING = re.compile(r"'[^'\\]*'")
@@ -61,7 +61,7 @@ def to_sections(baseline: Baseline) -> dict[str, str]:
             "expected": strict.compact(ticket.expected),
             "answered": answer.raw,
             "finish_reason": answer.finish_reason,
-        } | _known({"token_ids": answer.token_ids})
+        } | _known({"token_ids": answer.token_ids, "prompt_hash": answer.prompt_hash})
         if entry.setup != usual:
             facts |= {k: v for k, v in asdict(entry.setup).items() if v != getattr(usual, k)}
         sections[ticket.id if _PLAIN_ID.fullmatch(ticket.id) else repr(ticket.id)] = _lines(facts)
@@ -93,7 +93,7 @@ def _entry(name: str, facts: dict[str, Any], usual: Setup) -> Entry:
         raise ValueError("it holds no answer")
     return Entry(
         Ticket(ticket_id, text, dict(strict.decode(expected))),
-        Answer(raw, finish_reason, token_ids=token_ids),
+        Answer(raw, finish_reason, token_ids=token_ids, prompt_hash=facts.pop("prompt_hash", None)),
         replace(usual, **facts) if facts else usual,
     )
 

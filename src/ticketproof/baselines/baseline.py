@@ -38,6 +38,12 @@ class Entry:
     def matches(self, answer: Answer) -> bool:
         return (answer.raw, answer.finish_reason) == (self.answer.raw, self.answer.finish_reason)
 
+    def is_as_good_as(self, answer: Answer, setup: Setup) -> bool:
+        """Whether an update may leave this entry for an answer that matches it, or ties."""
+        is_blurred = self.setup.dtype != setup.dtype == "float32"
+        same_prompt = self.answer.prompt_hash == answer.prompt_hash
+        return same_prompt and not is_blurred and self.setup.same_but_for_rounding(setup)
+
 
 @dataclass(frozen=True)
 class Baseline:

@@ -9,7 +9,7 @@ from ticketproof.settings import DEFAULT_MODEL, Settings
 def doctor(
     model: Annotated[str, typer.Option(metavar="NAME", help="The model to run.")] = DEFAULT_MODEL,
     device: Annotated[str, typer.Option(metavar="D", help="auto, cpu, mps or cuda[:N].")] = "auto",
-    dtype: Annotated[str, typer.Option(metavar="T", help="auto, or one like float32.")] = "auto",
+    dtype: Annotated[str, typer.Option(metavar="T", help="auto, or one like bfloat16.")] = "auto",
     reports: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A report folder to check [reports].")
     ] = None,

@@ -1,5 +1,6 @@
 """The values that one field may take, as a tree of tokens, and their likelihoods."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -8,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ticketproof.decoding.mask import Logits, select
-from ticketproof.decoding.outline import fields_done
 from ticketproof.decoding.state import State, Tokens
 from ticketproof.decoding.vocabulary import Vocabulary
 
 Path: TypeAlias = tuple[int, ...]
+
+_STRING = re.compile(r'"(?:[^"\\]|\\.?)*"?')
 
 
 @dataclass(frozen=True)
@@ -57,3 +59,12 @@ def candidates(state: State, written: Path, vocabulary: Vocabulary) -> Candidate
             else:
                 pending.append((state.advance(token), (*path, token)))
     return found
+
+
+def fields_done(text: str) -> int:
+    """How many fields the start of a compact object has finished."""
+    depth = commas = 0
+    for character in _STRING.sub("", text):
+        depth += (character in "[{") - (character in "]}")
+        commas += character == "," and depth == 1
+    return commas

@@ -16,13 +16,13 @@ TRIE_LIMIT = 1000  # answers; a contract with more goes to the grammar
 def check_contract(contract: Contract) -> None:
     """Refuse what neither the trie nor the grammar can enforce. Needs no tokenizer."""
     if _listed(contract, TRIE_LIMIT) is None:
-        compile_grammar(contract.schema)
+        compile_grammar(contract.root)
 
 
 def constrain(contract: Contract, vocabulary: Vocabulary, trie_limit: int = TRIE_LIMIT) -> State:
     if answers := _listed(contract, trie_limit):
         return Trie.of(map(vocabulary.round_trip, answers), vocabulary.eos)
-    for _, part in walk(contract.schema):
+    for _, part in walk(contract.root):
         for value in [*(listed_values(part) or ()), *part.get("properties", ())]:
             text = compact(value)
             # llguidance would write the control token itself, and EOS would end the answer.
@@ -30,7 +30,7 @@ def constrain(contract: Contract, vocabulary: Vocabulary, trie_limit: int = TRIE
                 raise TicketproofError(
                     f"the grammar cannot write {text!a}: it holds one of the model's control tokens"
                 )
-    start = Grammar(compile_grammar(contract.schema), vocabulary).start()
+    start = Grammar(compile_grammar(contract.root), contract.root, vocabulary).start
     try:
         start.allowed()
     except DecodingError as error:

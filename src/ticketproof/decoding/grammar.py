@@ -1,135 +1,134 @@
-"""Open contracts through llguidance, kept to the tokens that a trie would offer.
+"""Open contracts through llguidance, with keys and listed values in their canonical tokens.
 
-llguidance allows every tokenization of a valid text: `"`, `":` and `":"` alike. A model that is
-let onto a spelling it never saw in training answers differently. So a token is permitted only
-if the tokenizer would have produced it for some valid continuation.
+llguidance allows every tokenization of a valid text: `bill` and `ing` as well as `billing`. Among
+listed values, that makes greedy choice depend on stray prefixes. So there, a token is permitted
+only if the tokenizer would have produced it, as in the trie. In and before a free value, the mask
+is llguidance's own.
 """
 
 import codecs
-import re
-from functools import cached_property, lru_cache
+from collections.abc import Iterator
+from functools import cached_property, lru_cache, partial
 from itertools import islice
 
 import numpy as np
 from llguidance import LLMatcher
 
-from ticketproof.decoding.outline import repeats_key
+from ticketproof.decoding.outline import Outline, Place
 from ticketproof.decoding.state import DecodingError, Tokens
-from ticketproof.decoding.vocabulary import Vocabulary, common_length
+from ticketproof.decoding.vocabulary import Vocabulary
+from ticketproof.suite.schema import Schema
 from ticketproof.text import first_line
 
-LOOKAHEAD = 8  # tokens; a wrong split comes to a dead end within its own word
-_REMEMBERED_STATES = 8192
-_NEGATIVE_ZERO = re.compile(r'(?<!\\)":-0[,}]')  # a second spelling of 0
+_SPELLING_LOOKAHEAD = 8  # tokens; a wrong split comes to a dead end within its own word
+_DEAD_END_LOOKAHEAD = 64  # tokens; a value that is taken comes to one at its own end
+_REMEMBERED_STATES = 4096
 
 
 class Grammar:
-    """One matcher, rolled back and forth between the prefixes that states ask about."""
-
-    def __init__(self, grammar: str, vocabulary: Vocabulary) -> None:
+    def __init__(self, grammar: str, root: Schema, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
-        self._fresh = LLMatcher(vocabulary.tokenizer, grammar, log_level=0)
-        self._matcher = self._fresh.deep_copy()
-        self._prefix: tuple[int, ...] = ()
-        self.state = lru_cache(_REMEMBERED_STATES)(self._state)
+        self._new_matcher = partial(LLMatcher, vocabulary.tokenizer, grammar, log_level=0)
+        self._matcher = self._new_matcher()
+        self.state = lru_cache(_REMEMBERED_STATES)(partial(GrammarState, self))
+        self.start = self.state((), Outline(Place([root], root)), 0)
 
-    def start(self) -> "GrammarState":
-        return self.state((), 0)
-
-    def bits(self, prefix: tuple[int, ...]) -> bytes:
+    def mask(self, prefix: tuple[int, ...]) -> bytes:
         """llguidance's mask after `prefix`, a bit for each token."""
-        kept = common_length(self._prefix, prefix)
-        self._matcher.rollback(len(self._prefix) - kept)
-        self._matcher.consume_tokens(list(prefix[kept:]))
-        self._prefix = prefix
-        bits = self._matcher.compute_bitmask()
-        if self._matcher.is_error():  # it does not raise, and never recovers
-            cause = first_line(self._matcher.get_error())
-            self._matcher, self._prefix = self._fresh.deep_copy(), ()
-            raise DecodingError(f"the grammar failed: {cause}")
-        return bits
-
-    def _state(self, prefix: tuple[int, ...], anchor: int) -> "GrammarState":
-        return GrammarState(self, prefix, anchor)
+        for _ in range(2):
+            # Never rolled back: after that, llguidance 1.9 can give the previous position's mask.
+            matcher = self._matcher.deep_copy()
+            matcher.consume_tokens(list(prefix))
+            bits = matcher.compute_bitmask()
+            if not matcher.is_error():  # it does not raise
+                return bits
+            self._matcher = (
+                self._new_matcher()
+            )  # copies share a lexer, which others may have filled
+        raise DecodingError(f"the grammar failed: {first_line(matcher.get_error())}")
 
 
 class GrammarState:
-    """Tokens from `anchor` on are canonical. Free text before it is as the model wrote it."""
+    """The tokens from `anchor` on are canonical. Those before it are as the model wrote them."""
 
-    def __init__(self, grammar: Grammar, prefix: tuple[int, ...], anchor: int) -> None:
+    def __init__(
+        self, grammar: Grammar, prefix: tuple[int, ...], outline: Outline, anchor: int
+    ) -> None:
         self._grammar = grammar
         self._vocabulary = grammar.vocabulary
         self._prefix = prefix
+        self._outline = outline
         self._anchor = anchor
-        self._verdicts: dict[tuple[int, int], bool] = {}
+        self._verdicts: dict[tuple[str, int], bool] = {}
 
     def allowed(self) -> Tokens:
-        return self._unpack() if self._few is None else self._few
+        bits = np.frombuffer(self._mask, np.uint8)
+        flags = np.unpackbits(bits, count=self._vocabulary.size, bitorder="little")
+        return np.flatnonzero(flags.view(np.bool_))
 
     def permits(self, token: int) -> bool:
-        if not self._bits[token // 8] >> token % 8 & 1:
+        if not (token < self._vocabulary.size and self._mask[token // 8] >> token % 8 & 1):
             return False
-        if self._first_canonical:
-            return self._leads_on(token, LOOKAHEAD)
-        return not self._repeats_key((*self._prefix, token))
+        return self._permits(token, canonical=bool(self._first_canonical))
 
     def forced(self) -> int | None:
-        if self._few is None:
-            return None
-        options = self._first_canonical or self._few.tolist()
-        return options[0] if len(options) == 1 or self._vocabulary.eos.issuperset(options) else None
+        options = self._first_canonical or self.allowed()[:2].tolist()
+        ends = self._vocabulary.eos.issuperset(options)
+        return options[0] if len(options) == 1 or (options and ends) else None
 
     def advance(self, token: int) -> "GrammarState":
-        if token in self._vocabulary.eos or not self.permits(token):
-            raise DecodingError(f"token {token} does not continue any answer")
-        prefix = (*self._prefix, token)
-        return self._grammar.state(prefix, self._anchor if self._first_canonical else len(prefix))
+        if token not in self._vocabulary.eos and self.permits(token):
+            return self._after(token, bool(self._first_canonical)) or self
+        raise DecodingError(f"token {token} does not continue any answer")
 
     @cached_property
-    def _bits(self) -> bytes:
-        return self._grammar.bits(self._prefix)
-
-    @cached_property
-    def _few(self) -> Tokens | None:
-        """The allowed tokens; None in free text, where much of the vocabulary may come."""
-        tokens = self._unpack()
-        return tokens if len(tokens) <= self._vocabulary.size // 4 else None
+    def _mask(self) -> bytes:
+        return self._grammar.mask(self._prefix)
 
     @cached_property
     def _first_canonical(self) -> list[int]:
-        """Two canonical tokens, enough to know that there is a choice. None: no filter applies."""
-        tokens = [] if self._few is None else self._few.tolist()
-        return list(islice((token for token in tokens if self._leads_on(token, LOOKAHEAD)), 2))
+        """Two canonical tokens, enough to know that there is a choice. None: any token will do."""
+        tokens = () if self._outline.is_free else self._tokens()
+        return list(islice((token for token in tokens if self._permits(token, True)), 2))
 
-    def _unpack(self) -> Tokens:
-        flags = np.unpackbits(np.frombuffer(self._bits, np.uint8), bitorder="little")
-        return np.flatnonzero(flags.view(np.bool_))
+    def _tokens(self) -> Iterator[int]:
+        return map(int, self.allowed())
 
-    def _leads_on(self, token: int, depth: int) -> bool:
+    def _after(self, token: int, canonical: bool) -> "GrammarState | None":
+        prefix = (*self._prefix, token)
+        if (outline := self._outline.after(self._vocabulary.spell([token]))) is None:
+            return None
+        return self._grammar.state(prefix, outline, self._anchor if canonical else len(prefix))
+
+    def _permits(self, token: int, canonical: bool, depth: int = _SPELLING_LOOKAHEAD) -> bool:
         if token in self._vocabulary.eos:
             return True
-        if (token, depth) not in self._verdicts:
-            self._verdicts[token, depth] = self._search((*self._prefix, token), depth)
-        return self._verdicts[token, depth]
+        if (after := self._after(token, canonical)) is None:
+            return False
+        return (not canonical or after._is_canonical(depth)) and after._can_go_on()
 
-    def _search(self, prefix: tuple[int, ...], depth: int) -> bool:
-        tail = prefix[self._anchor :]
+    def _is_canonical(self, depth: int) -> bool:
+        """Whether the tokenizer would spell some answer with these tokens."""
+        if ("canonical", depth) not in self._verdicts:
+            self._verdicts["canonical", depth] = self._is_spelled_so() and (
+                not depth
+                or self._outline.is_free
+                or any(self._permits(token, True, depth - 1) for token in self._tokens())
+            )
+        return self._verdicts["canonical", depth]
+
+    def _is_spelled_so(self) -> bool:
+        tail = self._prefix[self._anchor :]
         spelled = self._vocabulary.spell(tail)
         text, whole_bytes = codecs.utf_8_decode(spelled, "replace", False)
-        mid_character = whole_bytes < len(spelled)
-        if not mid_character and self._vocabulary.encode(text) != tail:
-            return False
-        if _NEGATIVE_ZERO.search(text) or self._repeats_key(prefix):
-            return False
-        if not depth:
-            return True
-        after = self._grammar.state(prefix, self._anchor)
-        if after._few is None or (mid_character and len(after._few) >= 64):  # any character
-            return True
-        return any(after._leads_on(token, depth - 1) for token in after._few.tolist())
+        # Part of a character, and a run of spaces, are split according to what follows them.
+        undecided = whole_bytes < len(spelled) or text[-1:].isspace()
+        return undecided or self._vocabulary.encode(text) == tail
 
-    def _repeats_key(self, prefix: tuple[int, ...]) -> bool:
-        """llguidance lets a map hold a key twice, which the strict decoder refuses."""
-        if b'"' not in self._vocabulary.spell(prefix[-1:]):
-            return False
-        return repeats_key(self._vocabulary.decode(prefix))
+    def _can_go_on(self, depth: int = _DEAD_END_LOOKAHEAD) -> bool:
+        if not depth or not self._outline.may_be_stuck:
+            return True
+        if ("open", depth) not in self._verdicts:
+            following = (self._after(token, canonical=False) for token in self._tokens())
+            self._verdicts["open", depth] = any(s and s._can_go_on(depth - 1) for s in following)
+        return self._verdicts["open", depth]

@@ -10,13 +10,14 @@ from ticketproof.errors import TicketproofError
 class Vocabulary:
     """One encoder for the trie and the grammar, so that they agree on what is canonical."""
 
-    def __init__(self, tokenizer_json: str, eos: Sequence[int]) -> None:
+    def __init__(self, tokenizer_json: str, eos: Sequence[int], logits: int | None = None) -> None:
         try:
             self.tokenizer = LLTokenizer(tokenizer_json, eos_token=list(eos))
         except ValueError as error:
             raise TicketproofError(f"the model's tokenizer is not supported: {error}") from None
         self.eos = frozenset(eos)
-        self.size = self.tokenizer.vocab_size
+        # A model may have more logits than tokens, as Qwen does, or fewer, as Gemma 3 does.
+        self.size = min(self.tokenizer.vocab_size, logits or self.tokenizer.vocab_size)
 
     def encode(self, text: str) -> tuple[int, ...]:
         """The canonical tokens of `text`. What looks like a control token stays text."""

@@ -74,6 +74,8 @@ class Examiner:
         difference = "the answer differs from the baseline"
         if not entry.setup.same_but_for_rounding(self.setup):
             return False, f"{difference}, made with other weights, dev labels or token limit"
+        if entry.answer.prompt_hash not in (None, answer.prompt_hash):
+            return False, f"{difference}, and the prompt's tokens as sent have changed"
         try:
             tie = self.source.is_tie(entry, answer)
         except Exception as error:

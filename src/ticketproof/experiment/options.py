@@ -21,7 +21,7 @@ OPTIONS = (
     Option("model", str, "NAME", f"A locked name, a hub id or a folder [{DEFAULT_MODEL}]."),
     Option("mode", list, "MODE", f"{', '.join(MODES)}. Repeatable [{', '.join(DEFAULT_MODES)}]."),
     Option("device", str, "D", "auto, cpu, mps, cuda or cuda:N [auto]."),
-    Option("dtype", str, "T", "auto (the fastest on this hardware), or one like float32 [auto]."),
+    Option("dtype", str, "T", "auto (float32 if the model fits), or one like bfloat16 [auto]."),
     Option("split", str, "S", "test or dev [test]."),
     Option("limit", int, "N", "Only the first N tickets of each suite."),
     Option("server", list, "URL", "An OpenAI-compatible server, or llama.cpp. Repeatable."),

@@ -9,7 +9,7 @@ from importlib.metadata import PackageNotFoundError, version
 from ticketproof.files import PACKAGE, digest
 
 _LIBRARIES = ["ticketproof", "torch", "transformers", "tokenizers", "jinja2", "llguidance"]
-_LIBRARIES += ["jsonschema", "numpy", "scipy", "scikit-learn"]
+_LIBRARIES += ["jsonschema-rs", "numpy", "scipy", "scikit-learn"]
 _AFTER_THE_ANSWER = {"baselines", "cli", "plugin", "reporting"}
 
 

@@ -112,7 +112,17 @@ class Tally:
         return [self.trial.tickets[i].id for i in sorted(self.outcomes) if self.outcomes[i].tie]
 
     def _tie_notes(self) -> list[str]:
-        return [f"Numerical ties: {some(tied)}."] if (tied := self._tied()) else []
+        if not (tied := self._tied()) or not self.baseline:
+            return []
+        dtypes = {self.baseline.entries[name].setup.dtype for name in tied}
+        notes = [f"Numerical ties: {some(tied)}."]
+        for half in sorted(filter(None, dtypes | {self.enrolment.provenance.get("dtype")})):
+            if half != "float32":
+                notes.append(
+                    f"Ties were judged with the wider margin of {half}, in which a real change can "
+                    "hide. Record and run in float32 where the model fits."
+                )
+        return notes
 
     def _new_entries(self) -> Sequence[Entry]:
         setup = Setup.of(self.trial.suite, self.enrolment.provenance)
@@ -122,7 +132,7 @@ class Tally:
             if self.baseline and not self.baseline.why_outdated(ticket, setup, self._contract):
                 old = self.baseline.entries[ticket.id]
                 same = old.matches(answer) or (outcome.tie and ties_stand)
-                if same and old.setup.same_but_for_rounding(setup):
+                if same and old.is_as_good_as(answer, setup):
                     continue
             if answer.finish_reason != "error":
                 entries.append(Entry(ticket, answer, setup))

@@ -41,7 +41,9 @@ class Encoder:
         self.tokenizer.enable_truncation(WINDOW_TOKENS)
         self.tokenizer.encode_special_tokens = True  # a typed "</s>" stays text
         with loading(folder):
-            model = AutoModel.from_pretrained(folder, dtype=getattr(torch, hardware.dtype))
+            model = AutoModel.from_pretrained(
+                folder, dtype=getattr(torch, hardware.dtype), use_kernels=False
+            )
         self.model = model.to(hardware.device).eval()
         accelerate(self.model)
 

@@ -1,16 +1,12 @@
 """A field's value as text, so that values can be counted, compared and stored."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Any
-
-from jsonschema.protocols import Validator
 
 from ticketproof.strict import compact, decode
 from ticketproof.suite import Contract
 from ticketproof.suite.extent import LARGEST_NUMBER
-from ticketproof.suite.schema import branches, listed_values, types_of
-from ticketproof.suite.validator import make_validator
+from ticketproof.suite.schema import listed_values, types_of
 
 ABSENT = ""  # the label of an optional field that is left out; no JSON value is spelled so
 
@@ -30,7 +26,7 @@ def labels_of(answer: Mapping[str, Any], contract: Contract) -> tuple[str, ...]:
 
 def listed_labels(name: str, contract: Contract) -> list[str] | None:
     """The labels of a field that is a choice from a list. A range or a structure is not."""
-    for branch in branches(contract.fields[name].schema, contract.schema):
+    for branch in contract.fields[name].branches:
         if listed_values(branch) is None and set(types_of(branch)) - {"boolean", "null"}:
             return None
     if (values := contract.values(name)) is None:
@@ -42,12 +38,7 @@ def listed_labels(name: str, contract: Contract) -> list[str] | None:
 def allows(name: str, label: str, contract: Contract) -> bool:
     if label == ABSENT:
         return not contract.fields[name].required
-    return _field_validator(name, contract).is_valid(decode(label))
-
-
-@lru_cache(maxsize=256)
-def _field_validator(name: str, contract: Contract) -> Validator:
-    return make_validator(contract.schema).evolve(schema=contract.fields[name].schema)
+    return contract.field_fits(name, decode(label))
 
 
 def answer_of(labels: Sequence[str], contract: Contract) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from ticketproof.fitting.numbers import find_numbers
 from ticketproof.fitting.words import Mention, readable, word_spans
 from ticketproof.strict import compact, decode
 from ticketproof.suite import Contract
-from ticketproof.suite.schema import branches, listed_values
+from ticketproof.suite.schema import listed_values
 
 # Two classes beside the labels. Neither is the spelling of a JSON value.
 STATED = "stated"  # the value is in the ticket
@@ -98,7 +98,7 @@ class Target:
         parts = re.split(clause, field.description)[1:] if codes else []
         for name, said in zip(parts[::2], parts[1::2], strict=True):
             texts[f"{name}: {said.strip()}"] = codes[name]
-        for branch in branches(field.schema, contract.schema):
+        for branch in field.branches:
             said = branch.get("description") or branch.get("title")
             match listed_values(branch):
                 case [str(name)] if said and said != field.description and name in codes:

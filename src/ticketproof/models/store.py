@@ -1,7 +1,9 @@
 """Getting a model's files onto this machine, and knowing that they are the right ones."""
 
 import hashlib
+import math
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +42,20 @@ def obtain(model: str) -> ModelFiles:
         f"unknown model {model!r}: give a folder, a hub id such as owner/name, "
         f"or one of {', '.join(locked_models())}"
     )
+
+
+def count_parameters(files: Iterable[Path]) -> int:
+    """From the headers of the weights alone."""
+    from safetensors import SafetensorError, safe_open
+
+    count = 0
+    for path in (path for path in files if path.suffix == ".safetensors"):
+        try:
+            with safe_open(path, "numpy") as file:
+                count += sum(math.prod(file.get_slice(n).get_shape()) for n in file.keys())  # noqa: SIM118
+        except SafetensorError as error:
+            raise TicketproofError(f"cannot load the model in {path.parent}: {error}") from None
+    return count
 
 
 def fingerprint(path: Path) -> str:

@@ -11,7 +11,7 @@ from ticketproof import strict
 from ticketproof.scoring.run import Run
 from ticketproof.scoring.statistics import Rate
 from ticketproof.suite import Contract
-from ticketproof.suite.schema import branches, listed_values
+from ticketproof.suite.schema import listed_values
 
 # Labels are written as JSON, so none of these can be one.
 INVALID, ABSENT, A_VALUE = "(no valid answer)", "(left out)", "(a value)"
@@ -91,6 +91,6 @@ def _label(answer: Mapping[str, Any], name: str, listed: bool) -> str:
 
 
 def _is_listed(name: str, contract: Contract) -> bool:
-    options = branches(contract.fields[name].schema, contract.schema)
+    options = contract.fields[name].branches
     enumerated = all(listed_values(o) or o.get("type") == "null" for o in options)
     return enumerated or contract.values(name, _FEW_VALUES) is not None

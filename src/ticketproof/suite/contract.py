@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from jsonschema.exceptions import best_match
-
 from ticketproof.files import digest
 from ticketproof.strict import compact
+from ticketproof.suite.drafts import normalise
 from ticketproof.suite.extent import list_values, longest
-from ticketproof.suite.schema import Schema, branches, types_of
-from ticketproof.suite.screening import make_screen
-from ticketproof.suite.validator import equal, make_validator
+from ticketproof.suite.schema import Schema, SchemaError, branches, types_of
+from ticketproof.suite.validator import Validator, equal
 
 MAX_FIELD_VALUES = 100_000
 
@@ -21,6 +19,7 @@ MAX_FIELD_VALUES = 100_000
 class Field:
     name: str
     schema: Schema
+    branches: list[Schema]
     description: str
     types: tuple[str, ...]
     required: bool
@@ -30,38 +29,37 @@ class Contract:
     """A JSON Schema for an object. `check_schema` vets one that comes from a user."""
 
     def __init__(self, schema: Schema) -> None:
-        self.schema = schema
-        self._top = branches(schema, schema)[0]
-        self.description: str = self._top.get("description", "")
-        self.fields = {name: self._field(name) for name in self._top["properties"]}
-        self.closed = self._top.get("additionalProperties") is False  # no other key is allowed
-        self._validator = make_validator(schema)
-        self._screen = make_screen(schema, self._validator)
+        self.schema = schema  # as written: what is hashed, stored and sent to a server
+        self.root = root = normalise(schema if isinstance(schema, dict) else {})
+        validator = Validator(root, root)
+        self.fits, self.problem = validator.fits, validator.problem
+        tops = branches(root, root)
+        if len(tops) != 1 or types_of(tops[0]) != ["object"] or not tops[0].get("properties"):
+            raise SchemaError('the contract must be one object with "properties"')
+        top = tops[0]
+        self.description: str = top.get("description", "")
+        self.required: list[str] = top.get("required", [])
+        self.fields = {name: self._field(name, rule) for name, rule in top["properties"].items()}
+        self.closed = top.get("additionalProperties") is False  # no other key is allowed
+        self._validators: dict[str, Validator] = {}
 
     @cached_property
     def digest(self) -> str:
         return digest(self.schema)
 
-    def fits(self, value: Any) -> bool:
-        return self._screen(value)
-
-    def problem(self, value: Any) -> str | None:
-        """Why `value` does not fit, in a line; None if it does."""
-        if self.fits(value):
-            return None
-        if (error := best_match(self._validator.iter_errors(value))) is None:
-            return None
-        where = ".".join(map(str, error.absolute_path))
-        return (f"{where}: " if where else "") + f"{error.message:.300}"
+    def field_fits(self, name: str, value: Any) -> bool:
+        if name not in self._validators:
+            self._validators[name] = Validator(self.fields[name].schema, self.root)
+        return self._validators[name].fits(value)
 
     def same(self, a: Any, b: Any) -> bool:
-        return equal(a, b, [self.schema], self.schema)
+        return equal(a, b, [self.root], self.root)
 
     def same_field(self, name: str, a: Mapping[str, Any], b: Mapping[str, Any]) -> bool:
         """Whether two objects agree on a field. Both leaving it out is agreement."""
         if name not in a or name not in b:
             return name not in a and name not in b
-        return equal(a[name], b[name], [self.fields[name].schema], self.schema)
+        return equal(a[name], b[name], [self.fields[name].schema], self.root)
 
     def render(self, value: Mapping[str, Any]) -> str:
         """The canonical answer: compact, with the keys in the contract's order."""
@@ -69,36 +67,28 @@ class Contract:
 
     def answers(self, limit: int) -> list[str] | None:
         """Every canonical answer, or None if there are more than `limit`."""
-        values = list_values(self.schema, self.schema, limit)
+        values = list_values(self.root, self.root, limit)
         return None if values is None else [compact(v) for v in values if self.fits(v)]
 
     def values(self, name: str, limit: int = MAX_FIELD_VALUES) -> list[Any] | None:
         """Every value of a field, or None if there are more than `limit`."""
-        schema = self.fields[name].schema
-        if (values := list_values(schema, self.schema, limit)) is None:
-            return None
-        if schema.keys() <= {"enum", "description", "title"}:
-            return values
-        return list(filter(self._validator.evolve(schema=schema).is_valid, values))
+        values = list_values(self.fields[name].schema, self.root, limit)
+        return None if values is None else [v for v in values if self.field_fits(name, v)]
 
     def longest_answer(self) -> int:
         """Bytes in the longest bounded answer. No tokenizer needs more tokens than that."""
-        return longest(self.schema, self.schema)
+        return longest(self.root, self.root)
 
-    def narrowed(self, schemas: Mapping[str, Schema]) -> "Contract":
-        """This contract with some fields required and given other, tighter, schemas."""
-        definitions = {k: v for k, v in self.schema.items() if k in ("$defs", "definitions")}
-        required = [name for name, f in self.fields.items() if f.required or name in schemas]
-        properties = self._top["properties"] | dict(schemas)
-        return Contract(self._top | definitions | {"properties": properties, "required": required})
-
-    def _field(self, name: str) -> Field:
-        schema = self._top["properties"][name]
-        options = branches(schema, self.schema)
+    def _field(self, name: str, schema: Schema | bool) -> Field:
+        try:
+            options = branches(schema, self.root)
+        except SchemaError as error:
+            raise SchemaError(f"#/properties/{name}: {error}") from None
         return Field(
             name,
             schema if isinstance(schema, dict) else {} if schema else {"enum": []},
+            options,
             next((o["description"] for o in options if "description" in o), ""),
             tuple(dict.fromkeys(kind for option in options for kind in types_of(option))),
-            name in self._top.get("required", ()),
+            name in self.required,
         )

@@ -2,6 +2,8 @@
 
 import itertools
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ticketproof.strict import compact
@@ -11,6 +13,7 @@ from ticketproof.suite.schema import Schema, branches, listed_values, types_of
 NUMBER_DIGITS = 15
 LARGEST_NUMBER = 10**NUMBER_DIGITS - 1
 _MAX_NESTING = 8  # recursive schemas have no end
+_LARGEST_SET = 1000
 _ABSENT = object()
 
 
@@ -18,7 +21,7 @@ class _TooMany(Exception):
     pass
 
 
-def list_values(schema: Schema, root: Schema, limit: int) -> list[Any] | None:
+def list_values(schema: Schema | bool, root: Schema, limit: int) -> list[Any] | None:
     """Candidates for every value of `schema`, or None if there are more than `limit`."""
     try:
         return _values(schema, root, limit, _MAX_NESTING)
@@ -26,17 +29,22 @@ def list_values(schema: Schema, root: Schema, limit: int) -> list[Any] | None:
         return None
 
 
-def longest(schema: Schema | bool, root: Schema, nesting: int = _MAX_NESTING) -> int:
+def longest(schema: Schema, root: Schema) -> int:
     """Bytes in the longest compact value, counting an unbounded part at its shortest."""
-    if not nesting:
-        return 0
-    sizes = [0]
-    for branch in branches(schema, root):
-        if (values := listed_values(branch)) is not None:
-            sizes += [len(compact(value).encode(errors="replace")) for value in values]
-        else:
-            sizes += [_longest_of(kind, branch, root, nesting - 1) for kind in types_of(branch)]
-    return max(sizes)
+    known: dict[tuple[str, int], int] = {}  # a schema that holds itself is met again and again
+
+    def measure(schema: Schema | bool, nesting: int) -> int:
+        if nesting and (key := (compact(schema), nesting)) not in known:
+            sizes, inner = [0], partial(measure, nesting=nesting - 1)
+            for branch in branches(schema, root):
+                if (values := listed_values(branch)) is not None:
+                    sizes += [len(compact(value).encode(errors="replace")) for value in values]
+                else:
+                    sizes += [_longest_of(kind, branch, root, inner) for kind in types_of(branch)]
+            known[key] = max(sizes)
+        return nesting and known[key]
+
+    return measure(schema, _MAX_NESTING)
 
 
 def integer_range(branch: Schema) -> tuple[float, float]:
@@ -87,16 +95,21 @@ def _values_of(kind: str, branch: Schema, root: Schema, limit: int, nesting: int
     raise _TooMany
 
 
-def _longest_of(kind: str, branch: Schema, root: Schema, nesting: int) -> int:
+def _longest_of(
+    kind: str, branch: Schema, root: Schema, measure: Callable[[Schema | bool], int]
+) -> int:
     if kind == "object":
         return 1 + sum(
-            len(compact(name).encode(errors="replace")) + 2 + longest(child, root, nesting)
+            len(compact(name).encode(errors="replace")) + 2 + measure(child)
             for name, child in branch.get("properties", {}).items()
         )
     if kind == "array":
+        items = branch.get("items", False)
         count: int = branch.get("maxItems") or branch.get("minItems", 0)
-        first = sum(1 + longest(item, root, nesting) for item in branch.get("prefixItems", ()))
-        return 2 + first + count * (1 + longest(branch.get("items", False), root, nesting))
+        if branch.get("uniqueItems") and "maxItems" not in branch:
+            count = len(list_values(items, root, _LARGEST_SET) or ()) or count
+        first = sum(1 + measure(item) for item in branch.get("prefixItems", ()))
+        return 2 + first + count * (1 + measure(items))
     if kind == "string":
         characters: int = branch.get("maxLength") or branch.get("minLength", 0)
         return 2 + 4 * characters

@@ -17,7 +17,7 @@ _NOUNS = {
 
 def build_prompt(contract: Contract) -> str:
     fields = [
-        f"- {name}: {_describe(field.schema, contract.schema)}. {field.description}".rstrip()
+        f"- {name}: {_describe(field.schema, contract.root)}. {field.description}".rstrip()
         for name, field in contract.fields.items()
     ]
     lines = [

@@ -1,57 +1,125 @@
-"""jsonschema with exact types: `true`, `1.0` and `"1"` are not the integer 1."""
+"""JSON Schema with exact types: `true`, `1.0` and `"1"` are not the integer 1."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError, validators
-from jsonschema.protocols import Validator
-from referencing import Registry
+from jsonschema_rs import Draft202012Validator, ValidationError, ValidationErrorKind
 
 from ticketproof.strict import compact
-from ticketproof.suite.schema import Schema, branches, types_of
+from ticketproof.suite.schema import (
+    Schema,
+    SchemaError,
+    branches,
+    listed_values,
+    map_children,
+    members,
+    types_of,
+    walk,
+)
+from ticketproof.text import encodable
+
+_EXACT = "x-ticketproof-exact"
+_SHOWN_VALUES = 8
 
 
-def make_validator(schema: Schema) -> Validator:
-    # `$schema` would bring the stock validator back; an empty registry never fetches.
-    bare = {keyword: value for keyword, value in schema.items() if keyword != "$schema"}
-    return _Exact(bare, registry=Registry(), format_checker=_Exact.FORMAT_CHECKER)  # type: ignore[no-any-return]
+class Validator:
+    """For `schema`, whose references point into `root`. Both are in normal form."""
+
+    def __init__(self, schema: Schema | bool, root: Schema) -> None:
+        whole = _with_definitions(schema, root) if isinstance(schema, dict) else schema
+        try:
+            self._validator = Draft202012Validator(
+                _marked(_encodable(whole)), validate_formats=True, keywords={_EXACT: _Exact}
+            )
+        except ValidationError as error:
+            path = "/".join(["#", *map(str, error.instance_path)])
+            raise SchemaError(f"{path}: {_message(error)}") from None
+
+    def fits(self, value: Any) -> bool:
+        try:
+            return self._validator.is_valid(value)
+        except UnicodeEncodeError:
+            return self._validator.is_valid(_encodable(value))
+
+    def problem(self, value: Any) -> str | None:
+        """Why `value` does not fit, in a line; None if it does."""
+        if self.fits(value):
+            return None
+        causes = _causes(next(self._validator.iter_errors(_encodable(value))))
+        error = max(causes, key=lambda e: (len(e.instance_path), e.schema_path[-1:] != ["type"]))
+        where = ".".join(map(str, error.instance_path))
+        return (f"{where}: " if where else "") + _message(error)
 
 
-def equal(a: Any, b: Any, schemas: list[Schema], root: Schema) -> bool:
+def equal(a: Any, b: Any, schemas: list[Schema | bool], root: Schema) -> bool:
     """Type-exact equality. Only where `schemas` admit a `number` are 600 and 600.0 equal."""
     if a != b:
         return False
     if type(a) is type(b) and not isinstance(a, dict | list):
         return True
-    options = [branch for schema in schemas for branch in branches(schema, root)]
-    if isinstance(a, dict):
-        return all(equal(a[key], b[key], _children(options, key), root) for key in a)
-    if isinstance(a, list):
-        return all(equal(a[i], b[i], _children(options, i), root) for i in range(len(a)))
+    options = [branch for s in schemas if s is not True for branch in branches(s, root)]
+    if isinstance(a, dict | list):
+        return all(
+            equal(a[key], b[key], [m for o in options for m in members(o, key)], root)
+            for key in (a if isinstance(a, dict) else range(len(a)))
+        )
     return {type(a), type(b)} == {int, float} and any("number" in types_of(o) for o in options)
 
 
-def _children(options: list[Schema], key: str | int) -> list[Schema]:
-    if isinstance(key, str):
-        found = [o.get("properties", {}).get(key, o.get("additionalProperties")) for o in options]
-    else:
-        found = [
-            dict(enumerate(o.get("prefixItems", []))).get(key, o.get("items")) for o in options
-        ]
-    return [child for child in found if child is not None]
+class _Exact:
+    """The standard takes 1.0 for the integer 1, and an application's parser may not."""
+
+    def __init__(self, schema: Schema, *_: object) -> None:
+        self._whole = "number" not in types_of(schema)
+        self._listed = listed_values(schema)
+
+    def validate(self, value: Any) -> None:
+        if self._whole and isinstance(value, float):
+            raise ValueError(f"{value} is not an integer")
+        nested = self._listed and isinstance(value, dict | list)
+        if nested and not any(equal(value, listed, [], {}) for listed in self._listed or ()):
+            raise ValueError(f"{compact(value)} is not one of the listed values")
 
 
-def _enum(_: Validator, values: list[Any], value: Any, schema: Schema) -> Iterator[Exception]:
-    own = [{"type": schema.get("type"), "enum": values}]
-    if not any(value == listed and equal(value, listed, own, {}) for listed in values):
-        shown = ", ".join(map(compact, values[:8])) + (", …" if len(values) > 8 else "")
-        yield ValidationError(f"{compact(value)} is not one of {shown}")
+def _with_definitions(schema: Schema, root: Schema) -> Schema:
+    """Only those that it needs, since a large contract has a validator for each of its lists."""
+    needed: dict[str, Any] = {}
+    pending = [] if schema is root else [schema]
+    while pending:
+        for _, part in walk(pending.pop()):
+            if "$ref" in part and (name := part["$ref"].rpartition("/")[2]) not in needed:
+                needed[name] = root["$defs"][name]
+                pending.append(needed[name])
+    return {"$defs": needed} | schema
 
 
-_Exact = validators.extend(  # type: ignore[no-untyped-call]
-    Draft202012Validator,
-    {"enum": _enum, "const": lambda v, const, value, schema: _enum(v, [const], value, schema)},
-    type_checker=Draft202012Validator.TYPE_CHECKER.redefine(
-        "integer", lambda _, value: type(value) is int
-    ),
-)
+def _marked(schema: Any, _: str = "") -> Any:
+    """With `_Exact` wherever it can matter, and nowhere else, since it is a call into Python."""
+    if not isinstance(schema, dict):
+        return schema
+    listed = [schema.get("const"), *(e if isinstance(e := schema.get("enum"), list) else ())]
+    numeric = any(type(value) in (int, dict, list) for value in listed)
+    needed = numeric or "integer" in str(schema.get("type"))
+    return map_children(schema, _marked) | ({_EXACT: True} if needed else {})
+
+
+def _encodable(value: Any) -> Any:
+    return json.loads(encodable(compact(value)))
+
+
+def _causes(error: ValidationError) -> Iterator[ValidationError]:
+    """What went wrong within each alternative, which says more than that none fits."""
+    if context := getattr(error.kind, "context", None):
+        yield from (cause for errors in context for each in errors for cause in _causes(each))
+    if not context or isinstance(error.kind, ValidationErrorKind.OneOfMultipleValid):
+        yield error
+
+
+def _message(error: ValidationError) -> str:
+    error = next(_causes(error))
+    if not isinstance(error.kind, ValidationErrorKind.Enum):
+        return f"{error.message:.300}"
+    values = error.kind.options
+    shown = ", ".join(map(compact, values[:_SHOWN_VALUES])) + ", …" * (len(values) > _SHOWN_VALUES)
+    return f"{compact(error.instance):.100} is not one of {shown:.300}"

@@ -22,12 +22,15 @@ def diagnose(settings: Settings, reports: Path | None, suites: Sequence[str]) ->
     named = [load_suite(suite) for suite in suites]
     weights = find_weights(settings.model or DEFAULT_MODEL)
     yield machine.check_python()
-    hardware = None if weights.is_gguf else (yield from machine.check_torch(settings))
+    hardware = None
+    if not weights.is_gguf:
+        hardware = yield from machine.check_torch(settings, weights.parameters)
     yield weights.finding
     if weights.is_gguf:  # llama.cpp keeps in main memory what the GPU cannot hold
         yield machine.check_memory(weights.stored, "cpu")
     elif hardware and weights.stored:
-        yield machine.check_memory(weights.loaded(hardware.dtype), hardware.device)
+        loaded = weights.parameters * (4 if hardware.dtype == "float32" else 2)
+        yield machine.check_memory(loaded, hardware.device)
     if weights.stored:
         yield machine.check_disk(models_folder(), weights.missing)
     yield machine.check_cache()

@@ -5,13 +5,12 @@ import platform
 import shutil
 import sys
 from collections.abc import Generator
-from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
 import psutil
 
-from ticketproof.backends.local.hardware import Hardware, choose_hardware, why_no_cuda
+from ticketproof.backends.local.hardware import Hardware, choose_hardware, main_memory, why_no_cuda
 from ticketproof.errors import TicketproofError
 from ticketproof.files import cache_folder
 from ticketproof.settings import Settings
@@ -20,7 +19,6 @@ from ticketproof.upkeep.finding import Finding, size
 
 _WORKING_BYTES = 500_000_000  # beside the weights, for the smallest of runs
 _TOLERANCE = 0.05  # of the largest result; bfloat16's rounding is a tenth of that
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _CUDA_FIX = (
     "make `nvidia-smi` list the GPU, and install a torch built for its CUDA version "
     "(https://pytorch.org/get-started/locally/); or pass --device cpu"
@@ -32,7 +30,7 @@ def check_python() -> Finding:
     return Finding("ok", "python", f"{platform.python_version()} on {where}")
 
 
-def check_torch(settings: Settings) -> Generator[Finding, None, Hardware | None]:
+def check_torch(settings: Settings, parameters: float) -> Generator[Finding, None, Hardware | None]:
     """Returns the hardware that a run would use, if there is any."""
     for library in ("torch", "transformers", "llguidance"):
         try:
@@ -42,7 +40,7 @@ def check_torch(settings: Settings) -> Generator[Finding, None, Hardware | None]
             yield Finding("problem", library, f"cannot be imported: {error}", fix)
             return None
     try:
-        hardware = choose_hardware(settings.device, settings.dtype)
+        hardware = choose_hardware(settings.device, settings.dtype, parameters)
     except TicketproofError as error:
         fix = _CUDA_FIX if "cuda is not usable" in str(error) else "leave the choice to `auto`"
         yield Finding("problem", "device", str(error), fix)
@@ -92,10 +90,7 @@ def _free_memory(device: str) -> int:
         import torch
 
         return torch.cuda.mem_get_info(device)[0]
-    free = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):  # psutil sees the whole host
-        return min(free, int(_CONTAINER_LIMIT.read_text()))
-    return free
+    return min(int(psutil.virtual_memory().available), main_memory())
 
 
 def check_disk(folder: Path, needed: int) -> Finding:

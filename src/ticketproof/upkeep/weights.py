@@ -22,14 +22,15 @@ class Weights:
     folder: Path | None = None
     is_gguf: bool = False
 
-    def loaded(self, dtype: str) -> float:
-        """The bytes that they take in `dtype`. Chat models are mostly stored in 16 bits."""
+    @property
+    def parameters(self) -> float:
+        """From their size, since they may not be here yet. Chat models are mostly in 16 bits."""
         stored_as = None
         with suppress(OSError, ValueError, AttributeError):
             if self.folder:
                 config = json.loads((self.folder / "config.json").read_bytes())
                 stored_as = config.get("dtype") or config.get("torch_dtype")
-        return self.stored * (4 if dtype == "float32" else 2) / (4 if stored_as == "float32" else 2)
+        return self.stored / (4 if stored_as == "float32" else 2)
 
 
 def find_weights(model: str) -> Weights:

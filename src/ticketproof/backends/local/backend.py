@@ -12,7 +12,7 @@ from ticketproof.backends.base import Identity, Request
 from ticketproof.backends.local.hardware import Hardware, choose_hardware
 from ticketproof.backends.local.sizes import sizes_for
 from ticketproof.errors import TicketproofError
-from ticketproof.models import ModelFiles, locked_models, obtain
+from ticketproof.models import ModelFiles, count_parameters, locked_models, obtain
 from ticketproof.settings import DEFAULT_MODEL, Settings
 from ticketproof.suite import Contract
 
@@ -28,7 +28,9 @@ class LocalBackend:
 
     @cached_property
     def hardware(self) -> Hardware:
-        return choose_hardware(self._settings.device, self._settings.dtype)
+        settings = self._settings
+        choose_hardware(settings.device, settings.dtype)  # a mistyped name costs no download
+        return choose_hardware(settings.device, settings.dtype, count_parameters(self.files.files))
 
     @cached_property
     def files(self) -> ModelFiles:

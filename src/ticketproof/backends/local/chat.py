@@ -12,9 +12,9 @@ from transformers import PreTrainedTokenizerFast
 from ticketproof.backends.base import Request
 from ticketproof.decoding.vocabulary import common_length
 from ticketproof.errors import TicketproofError
+from ticketproof.text import encodable
 
 _SPLINT = uuid.uuid4().hex  # holds a typed control token apart while the template is split
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _TEMPLATE_OPTIONS: dict[str, Any] = {
     "enable_thinking": False,
     "strftime_now": lambda _: "",  # a prompt that holds today's date would never repeat
@@ -73,8 +73,7 @@ class Chat:
         return self._apply(messages)
 
     def _as_data(self, text: str) -> str:
-        text = _SURROGATE.sub("\N{REPLACEMENT CHARACTER}", text)
-        return self._control_start.sub(rf"\g<0>{_SPLINT}", text)
+        return self._control_start.sub(rf"\g<0>{_SPLINT}", encodable(text))
 
     def _keeps_system_prompt(self) -> bool:
         probe = [{"role": "system", "content": _SPLINT}, {"role": "user", "content": "a"}]

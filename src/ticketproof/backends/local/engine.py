@@ -1,6 +1,7 @@
 """A loaded model, and the choice of how to decode with it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,17 +10,18 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ticketproof.answer import Answer
 from ticketproof.backends.base import Request
-from ticketproof.backends.local import attention
 from ticketproof.backends.local.fast import decode_packed
 from ticketproof.backends.local.generation import Generation
 from ticketproof.backends.local.hardware import Hardware
 from ticketproof.backends.local.head import Head
-from ticketproof.backends.local.loading import load_model, load_tokenizer
+from ticketproof.backends.local.loading import load_model, load_tokenizer, loading
 from ticketproof.backends.local.packing import Packer
 from ticketproof.backends.local.padded import decode_padded
+from ticketproof.backends.local.probe import Probe, unscaled_length
 from ticketproof.backends.local.reference import logits_along, step
 from ticketproof.backends.local.sizes import sizes_for
 from ticketproof.backends.local.speedups import accelerate
+from ticketproof.backends.local.ties import ROUNDING
 from ticketproof.decoding import State, Unconstrained, constrain
 from ticketproof.decoding.mask import Logits
 from ticketproof.decoding.vocabulary import common_length
@@ -39,11 +41,12 @@ class Engine:
         config = self.model.config.get_text_config()
         self.context: int | None = getattr(config, "max_position_embeddings", None)
         self.packer: Packer | None = None
-        if attention.can_pack(self.model.config):
-            self.model.set_attn_implementation(attention.NAME)
-            accelerate(self.model.base_model)
-            self.packer = Packer(self.model, self.sizes)
-        self.head = Head(self.model.get_output_embeddings())
+        with loading(folder):
+            probe = Probe(self.model, self.vocabulary)
+        self.reach = probe.reach  # tokens; a longer prompt and answer are not packed
+        if self.reach and not self._pack(probe, ROUNDING[hardware.dtype].margin):
+            del self.model  # some of its modules were replaced
+            self.model, self.reach = load_model(folder, hardware), 0
         self.first_state = lru_cache(16)(self._first_state)
         self._cache_of = lru_cache(1)(lambda prefix: step(self.model, list(prefix), None)[1])
 
@@ -66,37 +69,68 @@ class Engine:
             pairs = zip(requests, generations, strict=True)
             waiting = [g for r, g in pairs if r.system == system and not g.finish_reason]
             prefix = self.chat.shared_prefix(system)
-            for wave in self._waves(waiting, len(prefix)):
-                with sdpa_kernel(_ATTENTION_KERNELS):
+            packed = [generation for generation in waiting if self.packs(generation)]
+            padded = [generation for generation in waiting if not self.packs(generation)]
+            with sdpa_kernel(_ATTENTION_KERNELS):
+                if self.packer:
+                    with self.packer.attending():
+                        for wave in self._packed_waves(packed, len(prefix)):
+                            self._within_memory(decode or self._decode, prefix, wave)
+                for wave in self._padded_waves(padded):
                     self._within_memory(decode or self._decode, prefix, wave)
         return [generation.answer() for generation in generations]
+
+    def packs(self, generation: Generation) -> bool:
+        return generation.longest <= self.reach
 
     def replay(self, request: Request, tokens: list[int]) -> Logits:
         """The reference path's logits along an answer. It shares nothing with the packer."""
         prompt, prefix = self.chat.encode(request), self.chat.shared_prefix(request.system)
-        if self.packer and common_length(prefix, prompt[:-1]) == len(prefix):
+        within_reach = len(prompt) + len(tokens) < self.reach
+        if within_reach and common_length(prefix, prompt[:-1]) == len(prefix):
             return logits_along(self.model, prompt[len(prefix) :], tokens, self._cache_of(prefix))
         return logits_along(self.model, prompt, tokens, None)
 
+    def _pack(self, probe: Probe, margin: float) -> bool:
+        """Take the fast path, if it gives this model's own logits."""
+        with suppress(Exception):  # an architecture that it does not suit may raise anything
+            accelerate(self.model.get_decoder())
+            packer, head = Packer(self.model, self.sizes), Head(self.model)
+            if probe.agrees(packer, head, margin):
+                self.packer, self.head = packer, head
+        return self.packer is not None
+
     def _decode(self, prefix: tuple[int, ...], wave: Sequence[Generation]) -> None:
-        if self.packer:
+        if self.packer and self.packs(wave[0]):
             decode_packed(self.packer, self.head, prefix, wave, self.sizes.spare_tokens)
         else:
             decode_padded(self.model, wave)
 
-    def _waves(self, generations: list[Generation], shared: int) -> Iterator[list[Generation]]:
+    def _packed_waves(
+        self, generations: list[Generation], shared: int
+    ) -> Iterator[list[Generation]]:
         """Tickets of like length, as many as fit in memory together."""
         wave: list[Generation] = []
         tokens = 0
-        for generation in sorted(generations, key=lambda g: len(g.prompt)):
-            own = len(generation.prompt) + generation.limit
-            tokens = tokens + own - shared if self.packer else own * (len(wave) + 1)
-            mostly_padding = (
-                not self.packer and wave and own > 2 * (len(wave[0].prompt) + wave[0].limit)
-            )
-            if wave and (tokens > self.sizes.wave_tokens or mostly_padding):
+        for generation in sorted(generations, key=lambda g: g.longest):
+            tokens += generation.longest - shared
+            if wave and tokens > self.sizes.wave_tokens:
                 yield wave
-                wave, tokens = [], own
+                wave, tokens = [], generation.longest - shared
+            wave.append(generation)
+        if wave:
+            yield wave
+
+    def _padded_waves(self, generations: list[Generation]) -> Iterator[list[Generation]]:
+        """The same for rows of one width, which must not be mostly padding."""
+        wave: list[Generation] = []
+        unscaled = unscaled_length(self.model)
+        for generation in sorted(generations, key=lambda g: g.longest):
+            width = generation.longest
+            full = width * (len(wave) + 1) > self.sizes.wave_tokens
+            if wave and (full or width > min(2 * wave[0].longest, unscaled)):
+                yield wave
+                wave = []
             wave.append(generation)
         if wave:
             yield wave

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from ticketproof.answer import Answer, Confidence, FinishReason
 from ticketproof.decoding import DecodingError, State, Vocabulary
 from ticketproof.decoding.mask import Logits, choose
+from ticketproof.files import digest
 
 
 @dataclass(eq=False)
@@ -17,6 +18,11 @@ class Generation:
     finish_reason: FinishReason | None = None
     error: str | None = None
     confidence: Confidence | None = None
+
+    @property
+    def longest(self) -> int:
+        """The most tokens that the prompt and answer can come to."""
+        return len(self.prompt) + self.limit
 
     def push(self, token: int) -> None:
         if token in self.vocabulary.eos:
@@ -58,6 +64,7 @@ class Generation:
             self.finish_reason,
             self.error,
             prompt_tokens=len(self.prompt),
+            prompt_hash=digest(self.prompt),
             answer_tokens=len(tokens) + (self.finish_reason == "eos"),
             token_ids=None if self.vocabulary.encode(raw) == tokens else tokens,
             confidence=self.confidence,

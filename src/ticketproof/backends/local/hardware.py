@@ -18,6 +18,8 @@ from ticketproof.text import first_line
 
 DTYPES = ("bfloat16", "float16", "float32")
 _SPELLINGS = {"bf16": "bfloat16", "fp16": "float16", "half": "float16", "fp32": "float32"}
+_WEIGHTS_SHARE = 2 / 3  # of a device's memory; keys, values and the rest need the remainder
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 # Read as torch loads. Its threads otherwise spin so long for one another that a single busy core
 # slows a run several times over.
@@ -32,20 +34,44 @@ class Hardware:
     processor: str
 
 
-def choose_hardware(device: str, dtype: str) -> Hardware:
+@dataclass(frozen=True)
+class _Device:
+    name: str
+    processor: str
+    memory: int  # all of it rather than what is free, so that a busy day changes no answer
+    half: str  # the dtype for a model that is too large for float32
+
+
+def choose_hardware(device: str, dtype: str, parameters: float = 0) -> Hardware:
+    """`auto` is float32, whose answers are the same on every machine, if the model fits."""
     device, dtype = device.lower(), _SPELLINGS.get(dtype.lower(), dtype.lower())
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
         raise TicketproofError(f"unknown device {device!r}; use auto, cpu, mps, cuda or cuda:N")
     if dtype not in ("auto", *DTYPES):
         raise TicketproofError(f"unknown dtype {dtype!r}; use auto, {', '.join(DTYPES)}")
-    memo = cache_folder() / "hardware" / digest([device, dtype, _machine_state()])
+    found = _find(device)
+    if dtype == "auto":
+        memory = main_memory() if found.name == "cpu" else found.memory
+        dtype = "float32" if 4 * parameters <= _WEIGHTS_SHARE * memory else found.half
+    return Hardware(found.name, dtype, found.processor)
+
+
+def main_memory() -> int:
+    total: int = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):  # psutil sees the whole host
+        return min(total, int(_CONTAINER_LIMIT.read_text()))
+    return total
+
+
+def _find(device: str) -> _Device:
+    memo = cache_folder() / "hardware" / digest([device, _machine_state()])
     if "torch" not in sys.modules:
         with suppress(OSError, ValueError):
-            return Hardware(**json.loads(memo.read_bytes()))
-    hardware = _probe(device, dtype)
+            return _Device(**json.loads(memo.read_bytes()))
+    found = _probe(device)
     with suppress(OSError):
-        write_text(memo, json.dumps(asdict(hardware)))
-    return hardware
+        write_text(memo, json.dumps(asdict(found)))
+    return found
 
 
 def why_no_cuda() -> str | None:
@@ -74,7 +100,7 @@ def _machine_state() -> list[object]:
     ]
 
 
-def _probe(device: str, dtype: str) -> Hardware:
+def _probe(device: str) -> _Device:
     import torch
 
     if device == "auto":
@@ -85,14 +111,13 @@ def _probe(device: str, dtype: str) -> Hardware:
             raise TicketproofError(f"the device {device} is not usable: {problem}")
         if (torch.device(device).index or 0) >= (count := torch.cuda.device_count()):
             raise TicketproofError(f"the device {device} does not exist: there are {count} GPUs")
-        processor = torch.cuda.get_device_name(device)
-        fastest = "bfloat16" if torch.cuda.get_device_capability(device)[0] >= 8 else "float16"
-    elif device == "mps":
+        gpu = torch.cuda.get_device_properties(device)
+        return _Device(
+            device, gpu.name, gpu.total_memory, "bfloat16" if gpu.major >= 8 else "float16"
+        )
+    if device == "mps":
         if not torch.backends.mps.is_available():
             raise TicketproofError("the device mps is not usable: it needs a Mac with Metal")
-        processor, fastest = "Apple GPU", "float16"
-    else:
-        cpu = torch.cpu.get_capabilities()
-        processor = str(cpu.get("cpu_name") or platform.machine())
-        fastest = "bfloat16" if cpu.get("avx512_bf16") or cpu.get("amx_bf16") else "float32"
-    return Hardware(device, fastest if dtype == "auto" else dtype, processor)
+        return _Device(device, "Apple GPU", torch.mps.recommended_max_memory(), "bfloat16")
+    processor = str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
+    return _Device(device, processor, main_memory(), "bfloat16")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 
 from ticketproof.backends.local.speedups import PackedLinear, can_prepack
 from ticketproof.decoding import DecodingError, State, Unconstrained
@@ -15,28 +16,27 @@ _FEW = 2048  # allowed tokens; for more, the whole product is quicker than picki
 
 
 class Head:
-    def __init__(self, linear: nn.Linear) -> None:
-        self._weight = linear.weight.detach()
-        self._linear = linear
+    def __init__(self, model: PreTrainedModel) -> None:
+        self._linear = model.get_output_embeddings()
+        self._weight, self._bias = self._linear.weight.detach(), self._linear.bias
         self._whole: nn.Module | None = None
-
-    def all_logits(self, hidden: Tensor) -> Tensor:
-        if self._whole is None:  # a second copy of the weights, which most contracts never need
-            self._whole = PackedLinear(self._linear) if can_prepack(self._weight) else self._linear
-        logits: Tensor = self._whole(hidden)
-        return logits
+        config = model.config.get_text_config()
+        self._scale = getattr(config, "logit_scale", None) or 1
+        self._scale /= getattr(config, "logits_scaling", None) or 1
+        self._cap = getattr(config, "final_logit_softcapping", None)
 
     def logits(self, hidden: Tensor, allowed: Sequence[Tokens]) -> list[Logits]:
         """For each row of `hidden`, the logits of its allowed tokens."""
         found: dict[int, Logits] = {}
         if few := [row for row, tokens in enumerate(allowed) if len(tokens) <= _FEW]:
             columns = np.unique(np.concatenate([allowed[row] for row in few]))
-            picked = self._weight[torch.from_numpy(columns).to(hidden.device)]
-            table = (hidden[few].float() @ picked.float().T).cpu().numpy()
+            picked = torch.from_numpy(columns).to(hidden.device)
+            products = hidden[few].float() @ self._weight[picked].float().T
+            table = self._finish(products if self._bias is None else products + self._bias[picked])
             for row, logits in zip(few, table, strict=True):
                 found[row] = logits[columns.searchsorted(allowed[row])]
         if many := [row for row in range(len(allowed)) if row not in found]:
-            table = self.all_logits(hidden[many]).float().cpu().numpy()
+            table = self._finish(self._all_products(hidden[many]))
             for row, logits in zip(many, table, strict=True):
                 found[row] = logits[allowed[row]]
         return [found[row] for row in range(len(allowed))]
@@ -52,8 +52,20 @@ class Head:
 
     def _best(self, hidden: Tensor, size: int) -> tuple[Logits, Tokens]:
         """Only each row's best token leaves the device: [rows, 1] twice."""
-        logits, tokens = self.all_logits(hidden)[:, :size].max(dim=1, keepdim=True)
-        return logits.float().cpu().numpy(), tokens.cpu().numpy()
+        logits, tokens = self._all_products(hidden)[:, :size].max(dim=1, keepdim=True)
+        return self._finish(logits), tokens.cpu().numpy()
+
+    def _all_products(self, hidden: Tensor) -> Tensor:
+        if self._whole is None:  # a second copy of the weights, which most contracts never need
+            prepack = can_prepack(self._weight)
+            self._whole = PackedLinear(self._weight, self._bias) if prepack else self._linear
+        products: Tensor = self._whole(hidden)
+        return products
+
+    def _finish(self, products: Tensor) -> Logits:
+        """Scaling and capping keep the order of logits, but not their gaps."""
+        logits = products.float() * self._scale
+        return (self._cap * (logits / self._cap).tanh() if self._cap else logits).cpu().numpy()
 
 
 def _attempt(state: State, logits: Logits, tokens: Tokens) -> int | DecodingError:

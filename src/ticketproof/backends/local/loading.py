@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig, PreTrainedModel
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    GenerationConfig,
+    PreTrainedModel,
+)
 from transformers.utils import logging
 
 from ticketproof.backends.local.chat import Chat
@@ -20,13 +26,16 @@ from ticketproof.text import first_line
 def load_tokenizer(folder: Path) -> tuple[Chat, Vocabulary]:
     with loading(folder):
         tokenizer: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
         eos = {tokenizer.eos_token_id}
         for path in (folder / "config.json", folder / "generation_config.json"):
             ids = json.loads(path.read_bytes()).get("eos_token_id") if path.exists() else None
             eos.update(ids if isinstance(ids, list) else [ids])
     if not (known := sorted(eos - {None})):
         raise TicketproofError(f"{folder}: the model names no EOS token")
-    return Chat(tokenizer), Vocabulary(tokenizer.backend_tokenizer.to_str(), known)
+    return Chat(tokenizer), Vocabulary(
+        tokenizer.backend_tokenizer.to_str(), known, config.vocab_size
+    )
 
 
 def load_model(folder: Path, hardware: Hardware) -> PreTrainedModel:
@@ -36,6 +45,7 @@ def load_model(folder: Path, hardware: Hardware) -> PreTrainedModel:
             dtype=getattr(torch, hardware.dtype),
             trust_remote_code=False,
             use_safetensors=True,
+            use_kernels=False,  # they are code from the hub
             output_loading_info=True,
         )
         model, report = loaded

@@ -1,6 +1,7 @@
 """Running many tickets through the model as one sequence, over one copy of the shared prompt."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from ticketproof.backends.local.attention import Group, Pack
+from ticketproof.backends.local.attention import NAME, Group, Pack
 from ticketproof.backends.local.sizes import Sizes
 from ticketproof.backends.local.speedups import only_rows
 from ticketproof.decoding.vocabulary import common_length
@@ -59,15 +60,28 @@ class Packer:
     def __init__(self, model: PreTrainedModel, sizes: Sizes) -> None:
         self._model = model
         self._sizes = sizes
-        config = model.config
-        head_size = (
-            getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        )
-        self._heads_per_key = config.num_attention_heads // config.num_key_value_heads
-        shape = (config.num_hidden_layers, 0, 2, config.num_key_value_heads, head_size)
+        self._decoder: Any = model.get_decoder()
+        self._config = config = model.config.get_text_config()
+        heads = config.num_attention_heads
+        key_heads = getattr(config, "num_key_value_heads", None) or heads
+        head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
+        self._heads_per_key = heads // key_heads
+        last_layer = getattr(self._decoder, "layers", [self._decoder])[-1]
+        self._last_mlps = [m for name, m in last_layer.named_children() if name.endswith("mlp")]
+        shape = (config.num_hidden_layers, 0, 2, key_heads, head_size)
         self._memory = torch.empty(shape, dtype=model.dtype, device=model.device)
         self._prefix: tuple[int, ...] = ()
         self._used = 0
+
+    @contextmanager
+    def attending(self) -> Iterator[None]:
+        """`begin` and `run` work within this. Outside it, the model has its own attention."""
+        own = self._model.config._attn_implementation  # transformers has no public getter
+        self._model.set_attn_implementation(NAME)
+        try:
+            yield
+        finally:
+            self._model.set_attn_implementation(own)
 
     def begin(self, prefix: tuple[int, ...]) -> None:
         """Forget earlier tickets, and hold `prefix` for the next ones to share."""
@@ -127,13 +141,12 @@ class Packer:
             reads += [len(tokens) + read for read in piece.reads]
             tokens += piece.tokens
         if not tokens:
-            return self._memory.new_empty((0, self._model.config.hidden_size))
+            return self._memory.new_empty((0, self._config.hidden_size))
         positions = np.concatenate([piece.positions() for piece in pieces])
         groups = [self._group(members) for members in self._neighbours(pieces)]
         rows = torch.tensor(reads, dtype=torch.long, device=device)
-        decoder: Any = self._model.base_model
-        with only_rows(decoder.layers[-1].mlp, rows):
-            hidden: Tensor = decoder(
+        with only_rows(self._last_mlps, rows):
+            hidden: Tensor = self._decoder(
                 torch.tensor([tokens], device=device),
                 position_ids=torch.from_numpy(positions).to(device)[None],
                 attention_mask=groups[0].mask[None, None],  # any 4-D mask: none is then built

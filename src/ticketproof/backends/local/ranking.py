@@ -17,9 +17,8 @@ from ticketproof.backends.local.engine import Engine
 from ticketproof.backends.local.generation import Generation
 from ticketproof.backends.local.readers import PackedReader, PlainReader, Reader
 from ticketproof.decoding import DecodingError
-from ticketproof.decoding.candidates import Candidates, Path, candidates, normalised
+from ticketproof.decoding.candidates import Candidates, Path, candidates, fields_done, normalised
 from ticketproof.decoding.mask import Logits, choose
-from ticketproof.decoding.outline import fields_done
 from ticketproof.suite import Contract
 from ticketproof.suite.schema import walk
 
@@ -46,7 +45,7 @@ class Ranker:
 
     def decode(self, prefix: Path, generations: Sequence[Generation]) -> None:
         engine = self._engine
-        packer = engine.packer
+        packer = engine.packer if engine.packs(generations[0]) else None
         reader = PackedReader(packer, engine.head, prefix) if packer else PlainReader(engine.model)
         chances: dict[Generation, dict[int, float]] = defaultdict(dict)
         active = generations
@@ -121,7 +120,7 @@ class Ranker:
 def _can_list(contract: Contract, name: str) -> bool:
     """An object that takes keys by pattern, or needs undeclared ones, has values without end."""
     values = contract.values(name, MAX_VALUES) or []
-    by_pattern = any("patternProperties" in part for _, part in walk(contract.schema))
+    by_pattern = any("patternProperties" in part for _, part in walk(contract.root))
     return bool(values) and not (by_pattern and any(isinstance(value, dict) for value in values))
 
 

@@ -1,22 +1,24 @@
 """Quicker kernels for the modules of transformers' models. They change only the rounding."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-_GATED_MLPS = {"LlamaMLP", "MistralMLP", "Qwen2MLP", "Qwen3MLP"}
+_OPERATORS = ("_reorder_linear_weight", "_linear_pointwise", "_is_mkldnn_bf16_supported")
+_ROUNDING = {torch.float32: 1e-4, torch.bfloat16: 0.02}  # of an MLP's output, as a share
 
 
 class PackedLinear(nn.Module):
     """Weights laid out once for oneDNN, which otherwise does that in every call."""
 
-    def __init__(self, linear: nn.Linear) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 64)
-        self.bias = linear.bias
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), 64)
+        self.bias = bias
 
     def forward(self, x: Tensor, activation: str = "none") -> Tensor:
         product: Tensor = torch.ops.mkldnn._linear_pointwise(
@@ -43,41 +45,57 @@ class FusedMLP(nn.Module):
 
 
 def can_prepack(weight: Tensor) -> bool:
+    """oneDNN's operators have no public names, so a torch without them keeps its plain layers."""
     if weight.device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return False
     if torch.cpu.get_capabilities()["architecture"] != "x86_64":
+        return False
+    if not all(hasattr(torch.ops.mkldnn, name) for name in _OPERATORS):
         return False
     if weight.dtype == torch.bfloat16:
         return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
     return weight.dtype == torch.float32
 
 
-def accelerate(model: Any) -> None:
+def accelerate(model: nn.Module) -> None:
     """Swap modules in place, for a model that only calls its linear layers."""
     for name, child in model.named_children():
-        accelerate(child)
-        kind = type(child).__name__
         if type(child) is nn.Linear and can_prepack(child.weight):
-            setattr(model, name, PackedLinear(child))
-        elif (
-            kind in _GATED_MLPS
-            and child.config.hidden_act == "silu"
-            and isinstance(child.gate_proj, PackedLinear)
-        ):
-            setattr(model, name, FusedMLP(child.gate_proj, child.up_proj, child.down_proj))
+            setattr(model, name, PackedLinear(child.weight, child.bias))
+        elif name.endswith("mlp") and (fused := _fused(child)):
+            setattr(model, name, fused)
+        else:
+            accelerate(child)
+
+
+def _fused(mlp: nn.Module) -> FusedMLP | None:
+    """The fused form of a module that turns out to compute down(silu(gate(x)) * up(x))."""
+    weights: list[Tensor] = list(mlp.parameters())
+    if len(weights) == 2 and weights[0].ndim == 2:  # gate and up in one matrix
+        weights = [*weights[0].chunk(2), weights[1]]
+    if len(weights) != 3 or not all(w.ndim == 2 and can_prepack(w) for w in weights):
+        return None
+    gate, up, down = weights
+    if not gate.shape == up.shape == down.T.shape:
+        return None
+    fused = FusedMLP(*(PackedLinear(weight, None) for weight in weights))
+    x = torch.randn(1, 1, gate.shape[1], generator=torch.Generator().manual_seed(0)).to(gate)
+    own = mlp(x)
+    return fused if (fused(x) - own).norm() <= _ROUNDING[x.dtype] * own.norm() else None
 
 
 @contextmanager
-def only_rows(module: nn.Module, rows: Tensor) -> Iterator[None]:
-    """Have `module` compute only `rows` of a sequence, and give zeros for the rest."""
-    whole = module.forward
+def only_rows(modules: Sequence[nn.Module], rows: Tensor) -> Iterator[None]:
+    """Have `modules` compute only `rows` of a sequence, and give zeros for the rest."""
 
-    def forward(x: Tensor) -> Tensor:
+    def forward(whole: Any, x: Tensor) -> Tensor:
         output = torch.zeros_like(x)
         return output.index_copy_(1, rows, whole(x[:, rows])) if len(rows) else output
 
-    module.forward = forward
+    for module in modules:
+        module.forward = partial(forward, module.forward)
     try:
         yield
     finally:
-        del module.forward
+        for module in modules:
+            del module.forward

@@ -2,10 +2,8 @@
 
 import re
 
-from jsonschema import Draft202012Validator
-
 from ticketproof.suite import Contract
-from ticketproof.suite.schema import Schema, types_of, walk
+from ticketproof.suite.schema import ASSERTIONS, Schema, types_of, walk
 
 # What llama.cpp turns into a grammar. No protocol says what another server does.
 _ENFORCED = {"enum", "const", "properties", "required", "additionalProperties", "items"}
@@ -21,7 +19,7 @@ def unenforced(contract: Contract) -> list[str]:
         f"a server may not enforce {keyword} at {path}; our validator judges each answer"
         for path, schema in walk(contract.schema)
         for keyword in schema
-        if keyword in Draft202012Validator.VALIDATORS and not _is_enforced(keyword, schema)
+        if keyword in ASSERTIONS and not _is_enforced(keyword, schema)
     ]
 
 
