@@ -1,5 +1,7 @@
 """Quicker kernels for the modules of transformers' models. They change only the rounding."""
 
+import ctypes
+import platform
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -59,13 +61,19 @@ def can_prepack(weight: Tensor) -> bool:
 
 def accelerate(model: nn.Module) -> None:
     """Swap modules in place, for a model that only calls its linear layers."""
+    _swap(model)
+    if platform.libc_ver()[0] == "glibc":  # it would keep half the memory of the old weights
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def _swap(model: nn.Module) -> None:
     for name, child in model.named_children():
         if type(child) is nn.Linear and can_prepack(child.weight):
             setattr(model, name, PackedLinear(child.weight, child.bias))
         elif name.endswith("mlp") and (fused := _fused(child)):
             setattr(model, name, fused)
         else:
-            accelerate(child)
+            _swap(child)
 
 
 def _fused(mlp: nn.Module) -> FusedMLP | None:
