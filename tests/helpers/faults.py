@@ -1,4 +1,4 @@
-"""A pytest plugin (`-p helpers.faults`) that plants the fault named in FAULT in the local backend."""
+"""A pytest plugin (`-p helpers.faults`) that plants the backend fault named in FAULT."""
 
 import math
 import os
