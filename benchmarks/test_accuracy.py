@@ -12,9 +12,9 @@ from contextlib import closing
 import pytest
 
 from ticketproof.backends import open_backend
+from ticketproof.metrics.run import Row
+from ticketproof.metrics.table import Totals
 from ticketproof.modes import open_mode
-from ticketproof.scoring.run import Row
-from ticketproof.scoring.totals import Totals
 from ticketproof.settings import Settings
 from ticketproof.suite import load_suite
 
@@ -61,8 +61,8 @@ def test_mode(benchmark, capsys, suite, name):
         if figure in ("exact", "coverage", "precision") or figure.startswith("fields."):
             low, high = rate.interval
             lines.append(f"{figure} {rate.value:.1%} ({low:.1%} to {high:.1%}) of {rate.total}")
-    if "calibration_error" in totals.measures:
-        lines.append(f"calibration error {totals.measures['calibration_error']:.1%}")
+    if "calibration_error" in totals.values:
+        lines.append(f"calibration error {totals.values['calibration_error']:.1%}")
     with capsys.disabled():
         print(f"\n{suite.name}, {name}", *lines, *notes, sep="\n  ")
     assert totals.rates["schema_valid"].value == 1

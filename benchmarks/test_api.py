@@ -11,8 +11,8 @@ import pytest
 
 from ticketproof import Classifier, Settings
 from ticketproof.backends import open_backend
-from ticketproof.classifying.job import Job, classify_file
-from ticketproof.exports.formats import Export
+from ticketproof.data.classify import Job, classify_file
+from ticketproof.data.readers import Export
 from ticketproof.modes import open_mode
 from ticketproof.suite import load_suite
 
@@ -75,7 +75,7 @@ def test_classify_from_file_to_file(benchmark, mode, tmp_path, monkeypatch):
     source = write_csv(tmp_path / "new.csv", ([text] for text in numbered(ROWS[mode])))
     job = Job(SUITE, Export(source), tmp_path / "out.csv")
     with Classifier(SUITE, mode) as warm:
-        monkeypatch.setattr("ticketproof.classifying.job.Classifier", lambda *_: nullcontext(warm))
+        monkeypatch.setattr("ticketproof.data.classify.Classifier", lambda *_: nullcontext(warm))
         done = benchmark.pedantic(classify_file, [job], rounds=3)
     assert (done.rows, done.errors) == (ROWS[mode], 0)
 

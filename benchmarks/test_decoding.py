@@ -15,9 +15,9 @@ from helpers.peers import Generate, ask_llama_server
 
 from ticketproof.backends import Request
 from ticketproof.backends.local import LocalBackend, ties
-from ticketproof.backends.local.reference import decode_one
+from ticketproof.backends.local.generation import decode_one
 from ticketproof.backends.server import ServerBackend
-from ticketproof.backends.server.process import Address
+from ticketproof.backends.server.llama import Address
 from ticketproof.settings import Settings
 from ticketproof.suite import load_suite
 
@@ -121,6 +121,6 @@ def test_reference_loop_gives_the_same_answers(benchmark, work, backend, peer):
 
     reference = work.time(benchmark, "reference loop", answer)
     rows = zip(work.requests, backend.answer(work.requests), reference, strict=True)
-    gaps = [ties.shortfall(engine, request, a) for request, a, b in rows if a.raw != b.raw]
+    gaps = [engine.shortfall(request, a) for request, a, b in rows if a.raw != b.raw]
     work.times["reference loop"][1] = f"{len(gaps)} ties, the widest {max(gaps, default=0):.3f}"
     assert all(gap <= ties.ROUNDING[backend.hardware.dtype].margin for gap in gaps)

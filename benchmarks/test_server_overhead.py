@@ -10,8 +10,8 @@ from helpers.scripted_server import CHAT, completion, rig_fixture  # noqa: F401
 from ticketproof.backends import Request
 from ticketproof.backends.server.chat import write_body
 from ticketproof.files import bundled
+from ticketproof.suite.contract import read_contract
 from ticketproof.suite.prompt import build_prompt
-from ticketproof.suite.vetting import read_contract
 
 pytestmark = pytest.mark.benchmark(group="one request to a server that replies at once")
 

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 from ticketproof.errors import TicketproofError
 
 if TYPE_CHECKING:
-    from ticketproof.api import Classifier
-    from ticketproof.prediction import Prediction
+    from ticketproof.api import Classifier, Prediction
     from ticketproof.settings import Settings
 else:
     # On first use: the pytest plugin imports this package in every run of whoever installs it.

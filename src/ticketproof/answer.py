@@ -1,8 +1,11 @@
 """What a mode returns for a ticket."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal, Self
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+if TYPE_CHECKING:
+    from ticketproof.suite import Contract
 
 FinishReason = Literal["eos", "length", "error"]
 
@@ -12,7 +15,7 @@ class Confidence:
     ticket: float
     fields: Mapping[str, float]
     calibrated: bool
-    needs_review: bool | None = None  # None when the mode has no refusal policy
+    needs_review: bool | None = None  # None when the mode has no policy on abstaining
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +32,43 @@ class Answer:
     retries: int = 0
     cached: bool = False
     prompt_hash: str | None = None  # of the prompt's tokens as sent to a local model
+    traceback: str | None = None  # of the exception behind `error`
 
     @classmethod
     def failed(cls, error: str, seconds: float | None = None) -> Self:
         return cls("", "error", error, seconds)
+
+    def problem(self, contract: "Contract") -> str | None:
+        """Why an application cannot use this answer; None if it fits and ended on EOS."""
+        if self.finish_reason != "eos":
+            return self.error or "the answer was cut by the token limit"
+        if problem := contract.read(self.raw).problem:
+            return f"the answer does not fit the contract: {problem}"
+        return None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The one form in which answers are cached, sent between processes and reported."""
+        data = {name: getattr(self, name) for name in _PLAIN}
+        if confidence := self.confidence:
+            review = confidence.needs_review
+            data |= {  # plain numbers, whatever a numerical library made them
+                "confidence": float(confidence.ticket),
+                "field_confidence": {name: float(p) for name, p in confidence.fields.items()},
+                "calibrated": bool(confidence.calibrated),
+                "needs_review": None if review is None else bool(review),
+            }
+        return data
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        """Other keys are ignored, and a missing or null one takes its default."""
+        given = {name: data[name] for name in _PLAIN if data.get(name) is not None}
+        given |= {name: tuple(given[name]) for name in ("token_ids", "notes") if name in given}
+        if (ticket := data.get("confidence")) is not None:
+            of_fields, calibrated = data.get("field_confidence") or {}, data.get("calibrated")
+            review = data.get("needs_review")
+            given["confidence"] = Confidence(ticket, of_fields, calibrated is True, review)
+        return cls(**given)
+
+
+_PLAIN = [field.name for field in fields(Answer) if field.name != "confidence"]

@@ -1,27 +1,46 @@
 """For applications: load a suite once, then classify tickets with the code that was measured."""
 
+import json
 import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol, Self
 
+from ticketproof.answer import Answer
 from ticketproof.backends import open_backend
+from ticketproof.data.table import positions, ticket_text
 from ticketproof.errors import TicketproofError
-from ticketproof.exports.cells import ticket_text
-from ticketproof.exports.header import positions
-from ticketproof.files import digest
 from ticketproof.modes import open_mode
-from ticketproof.prediction import Prediction, to_prediction
+from ticketproof.runner import Runner
 from ticketproof.settings import Settings
 from ticketproof.strict import compact
-from ticketproof.suite import Suite, load_suite
-from ticketproof.suite.memory import suite_in_memory
+from ticketproof.suite import Contract, Suite, load_suite
+from ticketproof.suite.folder import suite_in_memory
 from ticketproof.suite.tickets import MAX_TEXT_CHARACTERS
 
 TicketInput = str | Mapping[str, Any]  # a text, or a row that has the suite's text columns
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    fields: dict[str, Any] | None  # None exactly when there is an error
+    error: str | None = None
+    confidence: float | None = None  # that every field is right; None if the mode cannot say
+    field_confidence: Mapping[str, float] = field(default_factory=dict)
+    needs_review: bool = True  # False only when the mode vouches for the answer
+
+
+def to_prediction(answer: Answer, contract: Contract) -> Prediction:
+    if problem := answer.problem(contract):
+        return Prediction(None, problem)
+    fields = json.loads(answer.raw)  # the caller's own copy
+    if (sure := answer.confidence) is None:
+        return Prediction(fields)
+    return Prediction(fields, None, sure.ticket, dict(sure.fields), sure.needs_review is not False)
 
 
 class HasSchema(Protocol):
@@ -42,9 +61,10 @@ class Classifier:
         self._backend = open_backend(settings)
         with ExitStack() as on_failure:
             on_failure.callback(self._backend.close)
-            self._mode = open_mode(self.mode, self.suite, self._backend, settings)
-            self.notes = (*self._mode.check(), *self._mode.prepare())
-            self.batch_size = self._mode.batch_size()
+            opened = open_mode(self.mode, self.suite, self._backend, settings)
+            self._runner = Runner(opened, use_cache=False)
+            self._runner.prepare()
+            self.notes, self.batch_size = tuple(self._runner.notes), self._runner.batch_size
             on_failure.pop_all()
 
     @classmethod
@@ -79,9 +99,7 @@ class Classifier:
 
     def fingerprint(self) -> str:
         """Changes whenever the contract, prompt, dev labels, mode or model do."""
-        suite, who = self.suite, self._mode.identity()
-        task = [suite.contract.digest, suite.prompt, suite.token_limit, suite.options.precision]
-        return digest([*task, self.mode, who.model, dict(who.details)])
+        return self._runner.fingerprint
 
     def close(self) -> None:
         """Let go of the model, and stop a server that was started for it."""
@@ -98,14 +116,14 @@ class Classifier:
 
     def _classify_batch(self, tickets: list[TicketInput]) -> list[Prediction]:
         texts = [self._text(ticket) for ticket in tickets]
-        refusals = [_refusal(text) for text in texts]
-        asked = [text for text, refusal in zip(texts, refusals, strict=True) if not refusal]
+        problems = [_problem(text) for text in texts]
+        asked = [text for text, problem in zip(texts, problems, strict=True) if not problem]
         with self._lock:
             if self._closed:
                 raise TicketproofError("the classifier is closed")
-            answers = iter(self._mode.answer(asked) if asked else ())
+            answers = iter(self._runner.answer(asked))
         contract = self.suite.contract
-        return [refusal or to_prediction(next(answers), contract) for refusal in refusals]
+        return [problem or to_prediction(next(answers), contract) for problem in problems]
 
     def _text(self, ticket: TicketInput) -> str:
         if isinstance(ticket, str):
@@ -128,7 +146,7 @@ def _is_nan(cell: object) -> bool:
     return isinstance(cell, float) and math.isnan(cell)
 
 
-def _refusal(text: str) -> Prediction | None:
+def _problem(text: str) -> Prediction | None:
     if len(text) > MAX_TEXT_CHARACTERS:
         return Prediction(None, f"longer than the limit of {MAX_TEXT_CHARACTERS:,} characters")
     return None if text else Prediction(None, "no text")

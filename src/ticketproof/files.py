@@ -4,15 +4,32 @@ import hashlib
 import io
 import json
 import os
+import platform
+import re
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from json import JSONDecodeError
 from pathlib import Path
+from typing import Any
 
+from ticketproof import strict
 from ticketproof.errors import TicketproofError
 
 PACKAGE = Path(__file__).parent
 MAX_FILE_BYTES = 1 << 30
+_LIBRARIES = ["ticketproof", "torch", "transformers", "tokenizers", "jinja2", "llguidance"]
+_LIBRARIES += ["jsonschema-rs", "numpy", "scipy", "scikit-learn", "text2num"]
+
+_SLIPS = {
+    r"```": "remove the Markdown code fence",
+    r"//|/\*|#": "JSON has no comments",
+    r"[“”‘’']": 'JSON needs straight double quotes, "',
+    r"\xa0": "replace the no-break space with an ordinary one",
+    r"[]}]|,\s*([]}]|$)": "look for a comma too many",
+}
 
 
 def bundled(name: str) -> Path:
@@ -70,6 +87,45 @@ def write_text(path: Path, text: str) -> None:
         draft.write_bytes(text.encode(errors="backslashreplace"))
 
 
+@cache
+def library_versions() -> dict[str, str]:
+    """Of all that can change an answer: recorded in reports, and part of every cache key."""
+    versions = {"python": platform.python_version()}
+    for library in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            versions[library] = version(library)
+    return versions
+
+
 def digest(value: object) -> str:
     """A short fingerprint of JSON-like data. Key order counts, as it does in a contract."""
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+
+
+def decode_at(text: str, path: Path | str, line: int = 1) -> Any:
+    try:
+        return strict.decode(text)
+    except JSONDecodeError as error:
+        cause = f"not valid JSON: {error.msg} (column {error.colno})"
+        rest = text[error.pos :]
+        cause += next((f"; {fix}" for slip, fix in _SLIPS.items() if re.match(slip, rest)), "")
+        raise TicketproofError(f"{path}:{line + error.lineno - 1}: {cause}") from None
+    except ValueError as error:
+        raise TicketproofError(f"{path}:{line}: {error}") from None
+
+
+def read_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object of a JSON Lines file, with its line number."""
+    return decode_lines(read_lines(path), path)
+
+
+def decode_lines(lines: Iterable[str], path: Path | str) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, raw in enumerate(lines, 1):
+        # Files that were joined end to end have a byte-order mark at each joint.
+        if line := raw.removeprefix("\ufeff").rstrip():
+            value = None if line == "{" or line[0] == "[" else decode_at(line, path, number)
+            if not isinstance(value, dict):
+                raise TicketproofError(
+                    f"{path}:{number}: each line must be one whole JSON object, in no array"
+                )
+            yield number, value

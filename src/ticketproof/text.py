@@ -1,6 +1,7 @@
-"""Showing text that a customer or a model wrote."""
+"""Showing text that a customer or a model wrote, and numbers in words."""
 
 import json
+from collections.abc import Iterable
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -22,3 +23,37 @@ def first_line(message: object) -> str:
 def encodable(text: str) -> str:
     """`text` with U+FFFD for each lone surrogate, which JSON can spell and UTF-8 cannot."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def percent(share: float) -> str:
+    """Only all is 100% and only none is 0%, however many tickets there are."""
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:,.2f} s" if seconds < 10 else f"{seconds:,.0f} s"
+    return f"{seconds * 1000:.0f} ms" if seconds >= 0.1 else f"{seconds * 1000:.2f} ms"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(items: Iterable[str], most: int = 10) -> str:
+    """The first few, and how many more there are."""
+    listed = list(items)
+    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(item[:200] for item in listed[:most]) + more
+
+
+def p_value(p: float) -> str:
+    if p < 0.001:
+        return "p < 0.001"
+    return f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
+
+
+def clipped(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}… [{len(text):,} characters in all]"

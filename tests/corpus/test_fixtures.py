@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from ticketproof.exports.similar import group_similar
+from ticketproof.data.similar import group_similar
 from ticketproof.suite import load_suite
 
 SUPPORT, DOSSIERS = load_suite("support"), load_suite("dossiers")

@@ -5,7 +5,7 @@ from functools import cache
 from helpers.tiny import EOS, tokenizer_json
 
 from ticketproof.decoding import Vocabulary
-from ticketproof.suite.vetting import check_schema
+from ticketproof.suite.contract import check_schema
 
 
 def contract_of(definitions=None, **fields):

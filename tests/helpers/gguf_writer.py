@@ -10,8 +10,8 @@ from pathlib import Path
 import gguf
 from safetensors import safe_open
 
+from ticketproof.backends.store import obtain
 from ticketproof.files import replacing
-from ticketproof.models import obtain
 
 Q8_0 = gguf.GGMLQuantizationType.Q8_0
 

@@ -9,7 +9,7 @@ from tokenizers import Tokenizer, processors
 
 from ticketproof.answer import Answer
 from ticketproof.backends import Identity
-from ticketproof.models import ModelFiles
+from ticketproof.backends.store import ModelFiles
 from ticketproof.modes import open_mode
 from ticketproof.settings import Settings
 from ticketproof.suite import load_suite
@@ -63,7 +63,7 @@ class Oracle:
     def batch_size(self):
         return 4
 
-    def check(self, contract):
+    def check(self, sample):
         return []
 
     def prepare(self, sample):

@@ -4,8 +4,8 @@ from helpers.contracts import contract_of
 
 from ticketproof.backends import Request
 from ticketproof.backends.local import LocalBackend
+from ticketproof.backends.local.generation import decode_one
 from ticketproof.backends.local.loading import load_model
-from ticketproof.backends.local.reference import decode_one
 from ticketproof.settings import Settings
 from ticketproof.suite import load_suite
 

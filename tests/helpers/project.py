@@ -26,7 +26,7 @@ def test_ticket(ticket_case):
 """
 A, B = '{"topic":"a"}', '{"topic":"b"}'
 ENVIRONMENT = {"PYTHONPATH": str(Path(__file__).parents[1])}
-_ADDOPTS = "--disable-plugin-autoload -p ticketproof -p xdist -p syrupy -p helpers.scripted"
+_ADDOPTS = "--disable-plugin-autoload -p ticketproof -p xdist -p syrupy"
 _ADDOPTS += " --assert=plain -p no:unraisableexception -p no:faulthandler"  # for speed
 
 
@@ -47,10 +47,12 @@ class Result:
 class Project:
     """Tickets t0, t1, ... read "text 0", "text 1", ... and are labelled a, b, a, ..."""
 
-    def __init__(self, folder, tickets=5):
+    def __init__(self, folder, tickets=5, scripted=True):
         self.folder = folder
         self.baseline = folder / "tests/__snapshots__/triage.test.constrained.scripted.ticket-ambr"
-        self.write("pytest.ini", f"[pytest]\naddopts = {_ADDOPTS}\n")
+        self.write(
+            "pytest.ini", f"[pytest]\naddopts = {_ADDOPTS}{' -p helpers.scripted' * scripted}\n"
+        )
         self.write("tests/test_triage.py", TEST_FILE)
         self.write("triage/schema.json", json.dumps(SCHEMA))
         self.tickets = [

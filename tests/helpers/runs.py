@@ -3,7 +3,7 @@
 import json
 
 from ticketproof.answer import Answer
-from ticketproof.scoring.run import Row, Run
+from ticketproof.metrics.run import Row, Run
 from ticketproof.suite import Ticket, load_suite
 
 SUPPORT = load_suite("support").contract

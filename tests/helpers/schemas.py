@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 WORDS = ["card", "card_lost", "cardigan", "cash", "a b", "a  1", 'a"b', "é", "退款", "why?", ""]
 KEYS = ["a", "ab", "note", "due date", "priorité"]
 PATTERNS = [r"^ORD-\d{3}$", r"^\p{L}{1,4}$", r"^(?<year>\d{4})/.$", r"^\S\s\w$", r"^[\w-.]{2}$"]
-PATTERNS += [r"^[^\s@]{1,3}$", r"^(a|ab)$", r"^[a&[]{2}\Z"]
+PATTERNS += [r"^[^\s@]{1,3}$", r"^(a|ab)$", r'^[^\\"a-z]{1,3}$', r"^[a&[]{2}\Z"]
 FORMATS = ["date", "time", "date-time", "duration", "email", "idn-email", "hostname", "ipv4"]
 FORMATS += ["ipv6", "uuid", "uuid4", "uri", "uri-reference", "iri", "url", "json-pointer"]
 FORMATS += ["relative-json-pointer"]

@@ -13,7 +13,7 @@ import pytest
 from ticketproof.answer import Answer
 from ticketproof.backends import Identity
 from ticketproof.errors import TicketproofError
-from ticketproof.modes.greedy import Constrained
+from ticketproof.modes.generate import Constrained
 
 
 def log(event, **facts):
@@ -38,7 +38,7 @@ class ScriptedBackend:
     def batch_size(self):
         return self.script.get("batch", 2)
 
-    def check(self, contract):
+    def check(self, sample):
         return self.script.get("warnings", [])
 
     def prepare(self, sample):
@@ -49,7 +49,8 @@ class ScriptedBackend:
         log("answer", texts=[request.text for request in requests])
         return [self._answer(request.text) for request in requests]
 
-    def is_tie(self, text):
+    def is_tie(self, request, answers, recorded_dtype):
+        text = request.text
         log("tie", text=text)
         return text in self.script.get("ties", [])
 
@@ -83,5 +84,4 @@ def pytest_configure(config):
     patch = pytest.MonkeyPatch()
     config.add_cleanup(patch.undo)
     patch.setattr("ticketproof.backends.local.LocalBackend", ScriptedBackend)
-    patch.setattr(Constrained, "is_tie", lambda mode, text, *_: mode.backend.is_tie(text))
     patch.setattr(Constrained, "tie_allowance", lambda *_: 1)

@@ -112,6 +112,11 @@ def test_a_keyword_that_the_grammar_cannot_enforce(keyword, field):
         check_contract(contract_of(x=field))
 
 
+def test_a_refused_pattern_names_its_cause():
+    with pytest.raises(TicketproofError, match="look-around"):
+        check_contract(contract_of(x={"type": "string", "pattern": "^(?!a)"}))
+
+
 def test_a_control_token_among_a_grammars_values():
     contract = contract_of(x={"enum": ["<|im_end|>"]}, y={"type": "string"})
     with pytest.raises(TicketproofError, match=r"im_end.*control tokens"):

@@ -4,9 +4,11 @@ import re
 import pytest
 from helpers.runs import RIGHT, make_run, row, write_lines, write_suite
 
-from ticketproof.cli.compare import compare
+from ticketproof.cli.reports import compare
 from ticketproof.errors import TicketproofError
-from ticketproof.reporting import Report, read_report, score_file, write_reports
+from ticketproof.reporting.folder import read_report, write_reports
+from ticketproof.reporting.report import Report
+from ticketproof.reporting.score import score_file
 from ticketproof.suite import load_suite
 
 
@@ -23,17 +25,17 @@ def written(folder, mode="free"):
     ("gates", "cause"),
     [
         ("gates = 3", "gates must be a table"),
-        ("gates.exact = 0.5", "gates: unknown key 'exact'; write min.FIGURE"),
+        ("gates.exact = 0.5", "gates: unknown key 'exact'; write min.METRIC"),
         ("gates.constraned.min.exact = 0.5", "gates: unknown key 'constraned'"),
-        ("gates.free.min = 0.5", "gates.free.min must name a figure"),
-        ("gates.min.exatc = 0.5", "gates.min: unknown figure 'exatc'; did you mean exact?"),
-        ("gates.min.fields.colour = 0.5", "gates.min: unknown figure 'fields.colour'"),
+        ("gates.free.min = 0.5", "gates.free.min must name a metric"),
+        ("gates.min.exatc = 0.5", "gates.min: unknown metric 'exatc'; did you mean exact?"),
+        ("gates.min.fields.colour = 0.5", "gates.min: unknown metric 'fields.colour'"),
         ("gates.min.exact = 80", "gates.min.exact must be a share from 0 to 1"),
         ("gates.min.exact = nan", "gates.min.exact must be a share"),
         ("gates.min.exact = true", "gates.min.exact must be a share"),
         ('gates.max.latency_p95 = "1 s"', "gates.max.latency_p95 must be a number of seconds"),
         ('gates.not_worse = "yes"', "gates.not_worse must be true, false or a list"),
-        ('gates.not_worse = ["errors"]', "gates.not_worse: unknown figure 'errors'"),
+        ('gates.not_worse = ["errors"]', "gates.not_worse: unknown metric 'errors'"),
     ],
 )
 def test_a_bad_gate_is_refused_when_the_suite_loads(tmp_path, gates, cause):
@@ -49,11 +51,11 @@ def test_a_bad_gate_is_refused_when_the_suite_loads(tmp_path, gates, cause):
         ({"id": "t1", "raw": RIGHT, "finish_reason": "stop"}, '"mode" is missing'),
         ({"id": "t1", "mode": "free", "raw": RIGHT}, '"finish_reason" is missing'),
         ({"id": "t1", "mode": "free", "finish_reason": "stop"}, '"raw" is missing'),
-        (row(1, {"category": "billing"}), '"raw" must be the model\'s text'),
+        (row(1, {"category": "billing"}), 'raw: {"category":"billing"} is not of type'),
         (row(1, finish_reason="done"), '"finish_reason" is "done"; it must be one of'),
         (row(1, mode=[]), '"mode" must be'),
-        (row(1, seconds=-1), '"seconds" must be a number'),
-        (row(1, confidence=80), '"confidence" must be a number from 0 to 1'),
+        (row(1, seconds=-1), "seconds: -1 is less than the minimum of 0"),
+        (row(1, confidence=80), "confidence: 80 is greater than the maximum of 1"),
     ],
 )
 def test_a_bad_answer_row(tmp_path, bad, cause):
@@ -87,7 +89,7 @@ def test_someone_elses_file_is_never_rotated_away(tmp_path, name):
     ("changes", "cause"),
     [
         ({"format": 2}, "has format 2, from a newer ticketproof"),
-        ({"runs": [{}]}, "summary.json: not as ticketproof writes it: 'suite' is missing"),
+        ({"runs": [{}]}, 'summary.json: not as ticketproof writes it: runs.0: "suite" is'),
         ({"runs": []}, "answers.jsonl:1: not as ticketproof writes it"),
     ],
 )

@@ -5,8 +5,8 @@ import shutil
 import pytest
 from helpers.project import Project
 
-from ticketproof.baselines import read_baseline
 from ticketproof.errors import TicketproofError
+from ticketproof.snapshots.file import read_snapshots
 
 
 @pytest.fixture
@@ -33,6 +33,7 @@ def assert_refused(project, result, cause):
         ("--ticket-baseline-ref=main", "cannot find the merge base of main"),
         ("--ticket-from-snapshots", "no baseline of triage-constrained"),
         ("-oticket_limit=many", "ticket_limit in"),
+        ("-pno:syrupy", "compared through syrupy"),
     ],
 )
 def test_a_bad_option(project, option, cause):
@@ -69,6 +70,6 @@ def test_a_damaged_baseline_is_neither_trusted_nor_overwritten(project):
     ]:
         project.baseline.write_text(text)
         with pytest.raises(TicketproofError, match=cause):
-            read_baseline(project.baseline)
+            read_snapshots(project.baseline)
     assert_refused(project, project.pytest("--snapshot-update"), project.baseline.name)
     assert project.baseline.read_text() == ""

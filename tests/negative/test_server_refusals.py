@@ -30,7 +30,7 @@ def test_a_server_that_turns_every_ticket_away(rig, status, advice):
 
 
 def test_a_server_that_never_gets_ready(rig, monkeypatch):
-    monkeypatch.setattr("ticketproof.backends.server.survey.READY_SECONDS", 0)
+    monkeypatch.setattr("ticketproof.backends.server.endpoint.READY_SECONDS", 0)
     server = rig.server()
     server.play(reply({}, 503), path="/health")
     with pytest.raises(TicketproofError, match="still not ready"):

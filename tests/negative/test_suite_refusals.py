@@ -5,7 +5,7 @@ from helpers.contracts import contract_of
 
 from ticketproof.errors import TicketproofError
 from ticketproof.suite import load_suite
-from ticketproof.suite.vetting import check_schema
+from ticketproof.suite.contract import check_schema
 
 RIGHT = {"categorie": "technique", "priorite": None, "montant": 1}
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from ticketproof import Classifier, Settings, TicketproofError
 from ticketproof.answer import Answer, Confidence
-from ticketproof.prediction import to_prediction
+from ticketproof.api import to_prediction
 from ticketproof.suite import load_suite
 
 

@@ -4,13 +4,11 @@ import pytest
 from helpers.runs import row, write_lines, write_suite
 from typer.testing import CliRunner
 
-from ticketproof.backends.local.hardware import choose_hardware
+from ticketproof.backends.store import fingerprint, local_path, locked_models
 from ticketproof.cli import app
-from ticketproof.experiment.cache import Cache
 from ticketproof.files import cache_folder, digest
-from ticketproof.fitting.storage import fit_once
-from ticketproof.models import fingerprint, locked_models
-from ticketproof.models.store import local_path
+from ticketproof.modes.fitted.storage import fit_once
+from ticketproof.runner import Cache
 
 needs_links = pytest.mark.skipif(os.name != "posix", reason="makes symbolic links")
 
@@ -48,7 +46,6 @@ def generate(home):
     Cache("scope", read=True, write=True).put("key", "answer")
     fit_once(digest("key"), int, lambda: [1], reuse=True)
     fingerprint(home / "rows.jsonl")
-    choose_hardware("cpu", "auto")
     put(home / "reports" / f".report.html.{'0' * 32}.tmp")
 
 

@@ -11,10 +11,10 @@ from helpers.runs import row, write_lines, write_suite
 from huggingface_hub import constants
 from typer.testing import CliRunner
 
+from ticketproof.backends import store
+from ticketproof.backends.store import LockedFile, LockedModel, locked_models
 from ticketproof.cli import app
 from ticketproof.errors import TicketproofError
-from ticketproof.models import LockedModel, locked_models, store
-from ticketproof.models.lock import LockedFile
 
 FILE = LockedFile("model.safetensors", 7, hashlib.sha256(b"weights").hexdigest())
 MODEL = LockedModel("small", "chat", "owner/small", "0" * 40, (FILE,))

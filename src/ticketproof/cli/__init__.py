@@ -1,16 +1,15 @@
-"""The `ticketproof` command. Each module here holds the subcommand of its own name.
+"""The `ticketproof` command.
 
 Subcommands import the library inside their function, so that `--help` starts at once.
 """
 
 import io
-import pkgutil
 import sys
-from importlib import import_module
 from typing import Annotated
 
 import typer
 
+from ticketproof.cli import reports, run, tickets, tools
 from ticketproof.errors import TicketproofError
 from ticketproof.text import printable
 
@@ -33,7 +32,7 @@ app = typer.Typer(
 
 
 @app.callback()
-def options(
+def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
@@ -41,8 +40,11 @@ def options(
     pass
 
 
-for name in (module.name for module in pkgutil.iter_modules(__path__)):
-    app.command()(getattr(import_module(f"{__name__}.{name}"), name))
+for command in (
+    *(run.run, tickets.init, tickets.classify, reports.score, reports.compare),
+    *(tools.fetch, tools.inspect, tools.doctor, tools.clean),
+):
+    app.command()(command)
 
 
 def main() -> None:

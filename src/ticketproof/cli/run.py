@@ -1,50 +1,74 @@
 """`run` only translates its options and starts pytest."""
 
-import inspect
 import os
 import sys
 from typing import Annotated, Any
 
 import typer
+from typer import Option
 
+from ticketproof.cli import options
+from ticketproof.cli.options import shared
 from ticketproof.errors import TicketproofError
-from ticketproof.experiment.options import OPTIONS, Option
 from ticketproof.files import PACKAGE
-
-_SHARED = [option for option in OPTIONS if option.name != "suite"]
-_PYTESTS = (
-    Option("snapshot-update", bool, None, "Record the answers as the baseline."),
-    Option("numprocesses", int, "N", "Workers, each with its own GPU or share of the cores."),
-    Option("keyword", str, "EXPR", "Only tests whose id, as in support-free-test-017, matches."),
-    Option("exitfirst", bool, None, "Stop at the first failure."),
-    Option("junitxml", str, "FILE", "Write a JUnit report too."),
-)
-_SHORT = {"numprocesses": "-n", "keyword": "-k", "exitfirst": "-x"}
+from ticketproof.settings import OPTIONS
 
 
-def run(suites: list[str], **given: Any) -> None:
+def run(
+    context: typer.Context,
+    suite: Annotated[
+        list[str], typer.Argument(metavar="SUITE...", help="Suite folders, or support or dossiers.")
+    ],
+    model: options.Model = None,
+    mode: Annotated[list[str] | None, shared("mode")] = None,
+    device: options.Device = "auto",
+    dtype: options.Dtype = "auto",
+    split: Annotated[str | None, shared("split")] = None,
+    limit: Annotated[int | None, shared("limit")] = None,
+    server: options.Servers = None,
+    concurrency: Annotated[int | None, shared("concurrency")] = None,
+    retries: Annotated[int | None, shared("retries")] = None,
+    timeout: Annotated[float | None, shared("timeout")] = None,
+    reports: Annotated[str, shared("reports")] = "reports",
+    snapshots: Annotated[str, shared("snapshots")] = "__snapshots__",
+    baseline_ref: Annotated[str | None, shared("baseline_ref")] = None,
+    require_baseline: Annotated[bool, shared("require_baseline")] = False,
+    from_snapshots: Annotated[bool, shared("from_snapshots")] = False,
+    no_cache: Annotated[bool, shared("no_cache")] = False,
+    snapshot_update: Annotated[
+        bool, Option("--snapshot-update", help="Record the answers as the baseline.")
+    ] = False,
+    numprocesses: Annotated[
+        int | None,
+        Option(
+            "-n", "--numprocesses", metavar="N", help="Workers, each with its own GPU or cores."
+        ),
+    ] = None,
+    keyword: Annotated[
+        str | None,
+        Option("-k", "--keyword", metavar="EXPR", help="Only tests like support-free-test-017."),
+    ] = None,
+    exitfirst: Annotated[bool, Option("-x", "--exitfirst", help="Stop at a failure.")] = False,
+    junitxml: Annotated[str | None, Option(metavar="FILE", help="Write a JUnit report.")] = None,
+) -> None:
     """Answer the tickets of suites, check them against their baselines, and report."""
     import pytest
 
-    given["reports"] = given["reports"] or "reports"
-    given["snapshots"] = given["snapshots"] or "__snapshots__"
     folder = PACKAGE / "plugin" / "standalone"
     arguments = [str(folder), f"--config-file={folder / 'pytest.ini'}"]
     arguments += ["--capture=no"] * sys.stdout.isatty()  # which turns the dots into a bar
-    arguments += [f"--ticket-suite={suite}" for suite in suites]
-    for option in _SHARED:
-        arguments += _spelled(f"--ticket-{option.name}", given[option.key])
-    for option in _PYTESTS:
-        arguments += _spelled(_SHORT.get(option.name, f"--{option.name}"), given[option.key])
+    for key, value in context.params.items():
+        flag = ("--ticket-" if key in OPTIONS else "--") + key.replace("_", "-")
+        arguments += _spelled("-k" if key == "keyword" else flag, value)
     for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):  # meant for the user's own tests
         os.environ.pop(variable, None)
-    status = pytest.main(arguments, [door := _Door()])
+    status = pytest.main(arguments, [command := _Command()])
     if status == pytest.ExitCode.NO_TESTS_COLLECTED:
-        raise TicketproofError(f"no ticket matches -k {given['keyword']!r}")
-    raise typer.Exit(130 if door.interrupted else min(status, 2))
+        raise TicketproofError(f"no ticket matches -k {keyword!r}")
+    raise typer.Exit(130 if command.interrupted else min(status, 2))
 
 
-class _Door:
+class _Command:
     """A pytest plugin for what differs when the user typed `ticketproof run`."""
 
     interrupted = False
@@ -59,23 +83,4 @@ class _Door:
 def _spelled(flag: str, value: Any) -> list[str]:
     if value is None or isinstance(value, bool):
         return [flag] if value else []
-    return [f"{flag}={one}" for one in (value if isinstance(value, list) else [value])]
-
-
-def _parameter(option: Option) -> inspect.Parameter:
-    flags = filter(None, [_SHORT.get(option.name), f"--{option.name}"])
-    kind = {list: list[str] | None, bool: bool}.get(option.kind) or option.kind | None
-    annotation = Annotated[kind, typer.Option(*flags, metavar=option.metavar, help=option.help)]  # type: ignore[valid-type]
-    default = False if option.kind is bool else None
-    return inspect.Parameter(option.key, _BY_NAME, default=default, annotation=annotation)
-
-
-# typer reads a command's options from its signature, so build that from the shared table.
-_BY_NAME = inspect.Parameter.KEYWORD_ONLY
-_SUITES = typer.Argument(metavar="SUITE...", help="Suite folders, or support or dossiers.")
-_PARAMETERS = [
-    inspect.Parameter("suites", _BY_NAME, annotation=Annotated[list[str], _SUITES]),
-    *map(_parameter, (*_SHARED, *_PYTESTS)),
-]
-run.__signature__ = inspect.Signature(_PARAMETERS)  # type: ignore[attr-defined]
-run.__annotations__ = {parameter.name: parameter.annotation for parameter in _PARAMETERS}
+    return [f"{flag}={one}" for one in (value if isinstance(value, list | tuple) else [value])]

@@ -1,7 +1,7 @@
 """Which token may come next."""
 
 from ticketproof.decoding.constraint import TRIE_LIMIT, check_contract, constrain
-from ticketproof.decoding.state import DecodingError, State, Unconstrained
+from ticketproof.decoding.mask import DecodingError, State, Unconstrained
 from ticketproof.decoding.vocabulary import Vocabulary
 
 __all__ = [

@@ -44,13 +44,15 @@ _ALNUM, _LDH = "[a-zA-Z0-9]", "[a-zA-Z0-9-]"
 _LABEL = f"{_ALNUM}(({_LDH}{{0,2}}|{_LDH}({_ALNUM}{_LDH}|-{_ALNUM}){_LDH}{{0,58}}){_ALNUM})?"
 _HOST = rf"{_LABEL}(\.{_LABEL})*"
 _URI_PART = r"([\w.~!$&'()*+,;=@/?-]|%[0-9a-fA-F]{2})"
+_HEX = "[0-9a-fA-F]"
+_UUID = "^H{{8}}-H{{4}}-{}H{{3}}-{}H{{3}}-H{{12}}$".replace("H", _HEX)  # version, variant
 _POINTER = r"(/([^/~]|~[01])*)*"
 # For each format that the validator checks: llguidance's, narrowed where it allows too much.
 _FORMATS: dict[str, Schema] = {
     "date": {"pattern": f"^{_DATE}$"},
     "time": {"pattern": f"^{_TIME}$"},
     "date-time": {"pattern": f"^{_DATE}[tT]{_TIME}$"},
-    "uuid": {"pattern": "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"},
+    "uuid": {"pattern": _UUID.format(_HEX, _HEX)},
     "email": {"format": "email", "pattern": f"^[^@]{{1,64}}@{_HOST}$", "maxLength": 254},
     "hostname": {"pattern": f"^{_HOST}$", "maxLength": 253},
     "json-pointer": {"pattern": f"^{_POINTER}$"},
@@ -61,12 +63,15 @@ _FORMATS: dict[str, Schema] = {
 }
 _FORMATS |= {name: {"format": name} for name in ("duration", "ipv4", "ipv6", "uri")}
 _FORMATS |= {name: {"format": name} for name in ("regex", "uri-template")}  # llguidance refuses
+# Pydantic's, which the application checks although the validator does not.
+_FORMATS |= {f"uuid{n}": {"pattern": _UUID.format(n, "[89abAB]")} for n in range(1, 9)}
 _FORMATS |= {"idn-email": _FORMATS["email"], "idn-hostname": _FORMATS["hostname"]}
 _FORMATS |= {"iri": _FORMATS["uri"], "iri-reference": _FORMATS["uri-reference"]}
 
+_ZODS_LOOK_AHEADS = r"(?!\.)(?!.*\.\.)"  # in its pattern for an address
 _SPACES = r"\t-\r\p{Zs}\u2028\u2029\ufeff"
 _IN_CLASS = {r"\s": f"[{_SPACES}]", r"\S": f"[^{_SPACES}]", "[": r"\[", "&": r"\&", "~": r"\~"}
-_PIECES = {".": r"[^\n\r\u2028\u2029]", "[^]": "(?s:.)"} | _IN_CLASS
+_PIECES = {".": r"[^\n\r\u2028\u2029]", "[^]": "(?s:.)", "[]": r"[^\s\S]"} | _IN_CLASS
 
 
 def compile_grammar(root: Schema) -> str:
@@ -93,7 +98,8 @@ def _compile(schema: Schema, root: Schema) -> str:
     )
     failed, messages = LLMatcher.validate_grammar_with_warnings(grammar)
     if failed or messages:
-        raise ValueError(first_line(messages[0]))
+        cause = re.search(r"^error: (.*)", messages[0], re.M)  # of a pattern, below a picture of it
+        raise ValueError(cause[1] if cause else first_line(messages[0]))
     return grammar
 
 
@@ -101,7 +107,11 @@ def _culprits(root: Schema) -> Iterator[str]:
     """Keywords that fail when tried alone, the innermost first. llguidance does not say where."""
     for path, part in reversed(list(walk(root))):
         for keyword in (k for k in part if k in ASSERTIONS and k not in _STRUCTURE):
-            alone = part if keyword in ("uniqueItems", "oneOf") else {keyword: part[keyword]}
+            alone = (
+                part
+                if keyword in ("uniqueItems", "oneOf", "propertyNames")
+                else {keyword: part[keyword]}
+            )
             try:
                 _compile(alone, root)
             except ValueError as error:
@@ -150,7 +160,7 @@ class _Bounds:
 
     def _open(self, branch: Schema) -> Schema:
         kinds = set(types_of(branch))
-        own = {keyword: rule for keyword, rule in branch.items() if keyword in ASSERTIONS}
+        own = {keyword: rule for keyword, rule in _tagged(branch).items() if keyword in ASSERTIONS}
         also = own.pop("allOf", [])
         if own.get("uniqueItems") and "array" in kinds and "prefixItems" not in own:
             fewest = own.get("minItems", 0)
@@ -210,7 +220,7 @@ class _Bounds:
         options = [branches({"allOf": [o, around]}, self._root) for o in schema.get("oneOf", ())]
         for one in (option for option in options if any(listed_values(b) is None for b in option)):
             for other in (option for option in options if option is not one):
-                if not all(self._are_apart(a, b) for a, b in product(one, other)):
+                if not all(self._are_apart(_tagged(a), b) for a, b in product(one, other)):
                     raise ValueError("its alternatives may overlap; anyOf allows that")
 
     def _are_apart(self, written: Schema, other: Schema) -> bool:
@@ -239,11 +249,20 @@ class _Bounds:
         )
 
 
+def _tagged(branch: Schema) -> Schema:
+    """An option of a discriminated union always has its tag, even one with a default."""
+    match branch.get("discriminator"):
+        case {"propertyName": str(tag)} if tag not in branch.get("required", ()):
+            return branch | {"required": [*branch.get("required", ()), tag]}
+    return branch
+
+
 def _in_its_terms(part: Schema) -> Schema:
     """Sets are left to the outline, and a format that the validator ignores is an annotation."""
     new = {k: rule for k, rule in part.items() if k not in ("uniqueItems", "format")}
     if "pattern" in new:
-        new["pattern"] = _rust_pattern(new["pattern"])
+        implied = _ZODS_LOOK_AHEADS * (part.get("format") == "email")
+        new["pattern"] = _rust_pattern(new["pattern"].replace(implied, "", 1))
     if "patternProperties" in new:
         patterns = new["patternProperties"].items()
         new["patternProperties"] = {_rust_pattern(pattern): rule for pattern, rule in patterns}
@@ -271,10 +290,10 @@ def _rust_pattern(pattern: str) -> str:
     """llguidance reads a pattern as Rust does, which differs from ECMA-262 in a few places."""
 
     def rewrite(piece: str) -> str:
-        if len(piece) > 3 and piece.startswith("["):
-            return "[" + re.sub(
-                r"\\.|.", lambda m: _IN_CLASS.get(m[0], m[0]), piece[1:], flags=re.S
-            )
-        return _PIECES.get(piece, piece)
+        if piece in _PIECES or not piece.startswith("["):
+            return _PIECES.get(piece, piece)
+        inside = re.sub(r"\\.|.", lambda m: _IN_CLASS.get(m[0], m[0]), piece[1:], flags=re.S)
+        # Given every control character, llguidance 1.9 allows every escape, `\"` and `\\` too.
+        return rf"[[{inside}--\x00]"
 
     return "".join(map(rewrite, PATTERN_PIECE.findall(pattern)))

@@ -8,8 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ticketproof.decoding.mask import Logits, select
-from ticketproof.decoding.state import State, Tokens
+from ticketproof.decoding.mask import Logits, State, Tokens, select
 from ticketproof.decoding.vocabulary import Vocabulary
 
 Path: TypeAlias = tuple[int, ...]

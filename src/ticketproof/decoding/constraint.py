@@ -2,7 +2,7 @@
 
 from ticketproof.decoding.bounds import compile_grammar
 from ticketproof.decoding.grammar import Grammar
-from ticketproof.decoding.state import DecodingError, State
+from ticketproof.decoding.mask import DecodingError, State
 from ticketproof.decoding.trie import Trie
 from ticketproof.decoding.vocabulary import Vocabulary
 from ticketproof.errors import TicketproofError

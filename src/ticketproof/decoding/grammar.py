@@ -14,14 +14,14 @@ from itertools import islice
 import numpy as np
 from llguidance import LLMatcher
 
+from ticketproof.decoding.mask import DecodingError, Tokens
 from ticketproof.decoding.outline import Outline, Place
-from ticketproof.decoding.state import DecodingError, Tokens
 from ticketproof.decoding.vocabulary import Vocabulary
 from ticketproof.suite.schema import Schema
 from ticketproof.text import first_line
 
 _SPELLING_LOOKAHEAD = 8  # tokens; a wrong split comes to a dead end within its own word
-_DEAD_END_LOOKAHEAD = 64  # tokens; a value that is taken comes to one at its own end
+_MOST_STEPS = 5000  # of a search for a way on; one that takes more is assumed to exist
 _REMEMBERED_STATES = 4096
 
 
@@ -42,9 +42,10 @@ class Grammar:
             bits = matcher.compute_bitmask()
             if not matcher.is_error():  # it does not raise
                 return bits
-            self._matcher = (
-                self._new_matcher()
-            )  # copies share a lexer, which others may have filled
+            if "NoExtension" in matcher.get_error():  # as after a map's last possible key
+                return bytes(len(bits))
+            # Copies share a lexer, which other answers may have filled.
+            self._matcher = self._new_matcher()
         raise DecodingError(f"the grammar failed: {first_line(matcher.get_error())}")
 
 
@@ -59,7 +60,7 @@ class GrammarState:
         self._prefix = prefix
         self._outline = outline
         self._anchor = anchor
-        self._verdicts: dict[tuple[str, int], bool] = {}
+        self._verdicts: dict[int, bool] = {}  # whether it is canonical, by lookahead
 
     def allowed(self) -> Tokens:
         bits = np.frombuffer(self._mask, np.uint8)
@@ -67,9 +68,7 @@ class GrammarState:
         return np.flatnonzero(flags.view(np.bool_))
 
     def permits(self, token: int) -> bool:
-        if not (token < self._vocabulary.size and self._mask[token // 8] >> token % 8 & 1):
-            return False
-        return self._permits(token, canonical=bool(self._first_canonical))
+        return self._offers(token) and self._permits(token, bool(self._first_canonical))
 
     def forced(self) -> int | None:
         options = self._first_canonical or self.allowed()[:2].tolist()
@@ -77,8 +76,9 @@ class GrammarState:
         return options[0] if len(options) == 1 or (options and ends) else None
 
     def advance(self, token: int) -> "GrammarState":
-        if token not in self._vocabulary.eos and self.permits(token):
-            return self._after(token, bool(self._first_canonical)) or self
+        permitted = token not in self._vocabulary.eos and self.permits(token)
+        if permitted and (after := self._after(token, bool(self._first_canonical))):
+            return after
         raise DecodingError(f"token {token} does not continue any answer")
 
     @cached_property
@@ -90,6 +90,9 @@ class GrammarState:
         """Two canonical tokens, enough to know that there is a choice. None: any token will do."""
         tokens = () if self._outline.is_free else self._tokens()
         return list(islice((token for token in tokens if self._permits(token, True)), 2))
+
+    def _offers(self, token: int) -> bool:
+        return token < self._vocabulary.size and bool(self._mask[token // 8] >> token % 8 & 1)
 
     def _tokens(self) -> Iterator[int]:
         return map(int, self.allowed())
@@ -105,17 +108,17 @@ class GrammarState:
             return True
         if (after := self._after(token, canonical)) is None:
             return False
-        return (not canonical or after._is_canonical(depth)) and after._can_go_on()
+        return (not canonical or after._is_canonical(depth)) and after._can_go_on
 
     def _is_canonical(self, depth: int) -> bool:
         """Whether the tokenizer would spell some answer with these tokens."""
-        if ("canonical", depth) not in self._verdicts:
-            self._verdicts["canonical", depth] = self._is_spelled_so() and (
+        if depth not in self._verdicts:
+            self._verdicts[depth] = self._is_spelled_so() and (
                 not depth
                 or self._outline.is_free
                 or any(self._permits(token, True, depth - 1) for token in self._tokens())
             )
-        return self._verdicts["canonical", depth]
+        return self._verdicts[depth]
 
     def _is_spelled_so(self) -> bool:
         tail = self._prefix[self._anchor :]
@@ -125,10 +128,16 @@ class GrammarState:
         undecided = whole_bytes < len(spelled) or text[-1:].isspace()
         return undecided or self._vocabulary.encode(text) == tail
 
-    def _can_go_on(self, depth: int = _DEAD_END_LOOKAHEAD) -> bool:
-        if not depth or not self._outline.may_be_stuck:
-            return True
-        if ("open", depth) not in self._verdicts:
-            following = (self._after(token, canonical=False) for token in self._tokens())
-            self._verdicts["open", depth] = any(s and s._can_go_on(depth - 1) for s in following)
-        return self._verdicts["open", depth]
+    @cached_property
+    def _can_go_on(self) -> bool:
+        """Whether some continuation gets clear of the outline's rules."""
+        pending = [self]
+        for _ in range(_MOST_STEPS):
+            if not pending:
+                return False
+            if not (state := pending.pop())._outline.may_be_stuck:
+                break
+            # Byte by byte, so that each text is tried once rather than in each of its spellings.
+            steps = list(filter(state._offers, self._vocabulary.single_bytes)) or state._tokens()
+            pending += filter(None, (state._after(token, canonical=False) for token in steps))
+        return True

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from ticketproof.decoding.state import DecodingError, Tokens
+from ticketproof.decoding.mask import DecodingError, Tokens
 
 
 class Trie:

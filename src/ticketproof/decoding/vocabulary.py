@@ -1,6 +1,7 @@
 """Between an answer's text and its tokens."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from llguidance import LLTokenizer
 
@@ -18,6 +19,13 @@ class Vocabulary:
         self.eos = frozenset(eos)
         # A model may have more logits than tokens, as Qwen does, or fewer, as Gemma 3 does.
         self.size = min(self.tokenizer.vocab_size, logits or self.tokenizer.vocab_size)
+
+    @cached_property
+    def single_bytes(self) -> list[int]:
+        """A token for each byte. Those that close something come last."""
+        found = {b: self.tokenizer.tokenize_bytes(bytes([b])) for b in range(0x20, 0xF5)}
+        order = sorted(found, key=lambda byte: b'"}]'.find(byte))
+        return [found[byte][0] for byte in order if self.spell(found[byte]) == bytes([byte])]
 
     def encode(self, text: str) -> tuple[int, ...]:
         """The canonical tokens of `text`. What looks like a control token stays text."""

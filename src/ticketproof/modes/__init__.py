@@ -1,38 +1,38 @@
-"""The ways to answer a ticket."""
+"""The ways to answer a ticket. Every pytest run loads this registry, so it imports no mode."""
 
-from functools import partial
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-from ticketproof.backends import Backend
 from ticketproof.errors import TicketproofError
-from ticketproof.modes.base import Mode, Task
-from ticketproof.settings import MODES, Settings
-from ticketproof.suite import Suite
 
-__all__ = ["Mode", "Task", "open_mode"]
+if TYPE_CHECKING:
+    from ticketproof.backends import Backend
+    from ticketproof.modes.base import Mode
+    from ticketproof.settings import Settings
+    from ticketproof.suite import Suite
 
-_MODULES = {
-    "free": "greedy",
-    "constrained": "greedy",
-    "scored": "scored",
-    "fitted": "fitted",
-    "majority": "baselines",
-    "tfidf": "baselines",
+MODES = {
+    "free": "generate:Free",
+    "constrained": "generate:Constrained",
+    "scored": "generate:Scored",
+    "fitted": "fitted.mode:Fitted",
+    "majority": "simple:Majority",
+    "tfidf": "simple:Tfidf",
 }
+DEFAULT_MODES = ("free", "constrained")
+
+
+def mode_class(name: str) -> type["Mode"]:
+    if name not in MODES:
+        raise TicketproofError(f"unknown mode {name!r}; the modes are {', '.join(MODES)}")
+    module, _, member = MODES[name].partition(":")
+    kind: type[Mode] = getattr(import_module(f"{__name__}.{module}"), member)
+    return kind
 
 
 def open_mode(
-    name: str, suite: Suite, backend: Backend, settings: Settings, split: str = "test"
-) -> Mode:
-    if name not in MODES:
-        raise TicketproofError(f"unknown mode {name!r}; the modes are {', '.join(MODES)}")
-    task = Task(
-        suite.contract,
-        suite.prompt,
-        suite.token_limit,
-        suite.options.precision,
-        read_dev=partial(suite.read, "dev"),
-        answers_dev=split == "dev",
-    )
-    mode: type[Mode] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name.title())
-    return mode(task, backend, settings)
+    name: str, suite: "Suite", backend: "Backend", settings: "Settings", split: str = "test"
+) -> "Mode":
+    from ticketproof.modes.base import Inputs
+
+    return mode_class(name)(name, Inputs.of(suite, split), backend, settings)

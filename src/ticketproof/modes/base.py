@@ -3,15 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Self
 
 from ticketproof.answer import Answer
 from ticketproof.backends import Backend, Identity
 from ticketproof.settings import Settings
-from ticketproof.suite import Contract, Ticket
+from ticketproof.suite import Contract, Suite, Ticket
 
 
 @dataclass(frozen=True)
-class Task:
+class Inputs:
     """A suite as a mode sees it: the test split is out of reach."""
 
     contract: Contract
@@ -21,14 +23,23 @@ class Task:
     read_dev: Callable[[], Sequence[Ticket]]
     answers_dev: bool = False  # the texts to come are dev's own, and must not meet their labels
 
+    @classmethod
+    def of(cls, suite: Suite, split: str) -> Self:
+        limits = suite.token_limit, suite.options.precision
+        return cls(
+            suite.contract, suite.prompt, *limits, partial(suite.read, "dev"), split == "dev"
+        )
+
 
 class Mode(ABC):
     """Construction and all but `prepare`, `answer` and `is_tie` load no model and no torch."""
 
     must_conform = True  # an answer that does not fit, or is cut, fails its test
+    uses_chat_model = True  # and so names its snapshots after it
 
-    def __init__(self, task: Task, backend: Backend, settings: Settings) -> None:
-        self.task = task
+    def __init__(self, name: str, inputs: Inputs, backend: Backend, settings: Settings) -> None:
+        self.name = name
+        self.inputs = inputs
         self.backend = backend
         self.settings = settings
 
@@ -39,7 +50,7 @@ class Mode(ABC):
         return self.backend.batch_size()
 
     def check(self) -> list[str]:
-        """Refuse a task that cannot be done, or return warnings."""
+        """Refuse a suite that cannot be answered, or return warnings."""
         return []
 
     @abstractmethod
@@ -54,6 +65,7 @@ class Mode(ABC):
         """Whether rounding alone explains that two answers differ. Needs `prepare`."""
         return False
 
-    def tie_allowance(self, answers: Sequence[Answer], recorded_dtype: str) -> int:
-        """The most ties that rounding can explain among `answers`."""
+    @classmethod
+    def tie_allowance(cls, answers: Sequence[Answer], dtypes: Sequence[str]) -> int:
+        """The most ties that rounding in `dtypes` can explain among `answers`."""
         return 0

@@ -1,12 +1,9 @@
 """What the modes that learn from `dev.jsonl` share."""
 
-import time
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property
-from importlib.metadata import version
 from inspect import getfile
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -14,8 +11,7 @@ from typing import Any, Generic, TypeVar
 from ticketproof.answer import Answer
 from ticketproof.backends import Identity
 from ticketproof.errors import TicketproofError
-from ticketproof.files import PACKAGE, digest
-from ticketproof.fitting.folds import deal, text_key
+from ticketproof.files import PACKAGE, digest, library_versions
 from ticketproof.modes.base import Mode
 from ticketproof.suite import Ticket
 
@@ -25,6 +21,8 @@ Model = TypeVar("Model")
 
 class Learned(Mode, Generic[Model]):
     """One model for new tickets. To answer dev itself, one for each fold, fitted on the others."""
+
+    uses_chat_model = False
 
     @abstractmethod
     def learn(self, splits: Sequence[Sequence[Ticket]]) -> list[Model]:
@@ -40,7 +38,7 @@ class Learned(Mode, Generic[Model]):
         return 256
 
     def check(self) -> list[str]:
-        if self.dev and self.task.answers_dev and len(self._folds) < 2:
+        if self.dev and self.inputs.answers_dev and len(self._folds) < 2:
             raise TicketproofError(
                 "dev.jsonl needs two different tickets, since none is answered from its own label"
             )
@@ -52,7 +50,6 @@ class Learned(Mode, Generic[Model]):
         return [f"Dev is cut into {len(self.models)} folds, each answered from the others alone."]
 
     def answer(self, texts: Sequence[str]) -> list[Answer]:
-        start = time.perf_counter()
         positions = defaultdict(list)
         for position, text in enumerate(texts):
             positions[self.fold(text)].append(position)
@@ -60,8 +57,7 @@ class Learned(Mode, Generic[Model]):
         for fold, group in positions.items():
             part = self.apply(self.models[fold], [texts[position] for position in group])
             answers.update(zip(group, part, strict=True))
-        seconds = time.perf_counter() - start
-        return [replace(answers[i], seconds=seconds / len(texts)) for i in range(len(texts))]
+        return [answers[position] for position in range(len(texts))]
 
     def fold(self, text: str) -> int:
         return self._folds.get(text_key(text), 0)
@@ -72,26 +68,25 @@ class Learned(Mode, Generic[Model]):
         fit: Callable[[Sequence[Ticket]], Model],
         splits: Sequence[Sequence[Ticket]],
     ) -> list[Model]:
-        from ticketproof.fitting.storage import fit_once
+        from ticketproof.modes.fitted.storage import fit_once
 
         who = self.identity()
-        key = digest([kind.__name__, who.model, who.details, self.task.answers_dev])
+        key = digest([kind.__name__, who.model, who.details, self.inputs.answers_dev])
         reuse = self.settings.cache and who.repeatable
         return fit_once(key, kind, lambda: list(map(fit, splits)), reuse)
 
     @cached_property
     def dev(self) -> Sequence[Ticket]:
         try:
-            return self.task.read_dev()
+            return self.inputs.read_dev()
         except TicketproofError as error:
-            mode = type(self).__name__.lower()
             raise TicketproofError(
-                f"{error} (the mode {mode} learns from the labelled tickets in dev.jsonl)"
+                f"{error} (the mode {self.name} learns from the labelled tickets in dev.jsonl)"
             ) from None
 
     @cached_property
     def models(self) -> list[Model]:
-        if not self.task.answers_dev:
+        if not self.inputs.answers_dev:
             return self.learn([self.dev])
         folds = [(self.fold(ticket.text), ticket) for ticket in self.dev]
         held_out = sorted(set(self._folds.values()))
@@ -99,15 +94,31 @@ class Learned(Mode, Generic[Model]):
 
     @cached_property
     def _folds(self) -> dict[str, int]:
-        texts = [ticket.text for ticket in self.dev] if self.task.answers_dev else []
+        texts = [ticket.text for ticket in self.dev] if self.inputs.answers_dev else []
         return dict(zip(map(text_key, texts), deal(texts, DEV_FOLDS), strict=True))
 
     @cached_property
     def sources(self) -> dict[str, Any]:
-        code = [*sorted(PACKAGE.glob("fitting/*.py")), Path(__file__), Path(getfile(type(self)))]
+        code = [
+            *sorted(PACKAGE.glob("modes/fitted/*.py")),
+            Path(__file__),
+            Path(getfile(type(self))),
+        ]
         return {
             "dev": digest([(ticket.text, ticket.expected) for ticket in self.dev]),
-            "contract": self.task.contract.digest,
+            "contract": self.inputs.contract.digest,
             "fitting": digest([path.read_text("utf-8") for path in code]),
-            "scikit-learn": version("scikit-learn"),
+            "libraries": library_versions(),
         }
+
+
+def text_key(text: str) -> str:
+    """The same for copies of a text, which must never teach one another."""
+    return digest(text.casefold().split())
+
+
+def deal(texts: Sequence[str], count: int) -> list[int]:
+    """The fold of each text. The folds are even, and copies share one."""
+    keys = [text_key(text) for text in texts]
+    folds = {key: rank % count for rank, key in enumerate(sorted(set(keys)))}
+    return [folds[key] for key in keys]

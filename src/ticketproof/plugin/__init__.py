@@ -2,14 +2,17 @@
 
 import sys
 from collections.abc import Generator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ticketproof.plugin.arguments import add_options, mended_arguments
-from ticketproof.plugin.refusal import Refusal
-from ticketproof.settings import BASELINE_EXTENSION
-from ticketproof.text import printable
+from ticketproof.plugin.options import USAGE_ERROR, add_options, mended_arguments
+from ticketproof.settings import SNAPSHOT_EXTENSION
+
+if TYPE_CHECKING:
+    from syrupy.assertion import SnapshotAssertion
+
+    from ticketproof.plugin.cases import TicketCase
 
 _CASES = "ticketproof-cases"
 
@@ -19,7 +22,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.hookimpl(tryfirst=True, specname="pytest_cmdline_main")
-def pytest_start_again(config: pytest.Config) -> int | None:
+def pytest_find_the_ini_file(config: pytest.Config) -> int | None:
     if hasattr(config, "workerinput") or not (arguments := mended_arguments(config)):
         return None
     return pytest.main(arguments, config.invocation_params.plugins)
@@ -27,11 +30,14 @@ def pytest_start_again(config: pytest.Config) -> int | None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, Any]:
+    """Our usage errors end with status 2, as in every other command."""
     try:
         return (yield)
-    except Refusal as refusal:
+    except pytest.UsageError as error:
+        if not str(error).startswith(USAGE_ERROR):
+            raise
         if not hasattr(config, "workerinput"):  # its controller speaks for a worker
-            print("error:", printable(str(refusal), keep="\n"), file=sys.stderr)
+            print("error:", str(error).removeprefix(USAGE_ERROR), file=sys.stderr)
         return 2
 
 
@@ -40,11 +46,13 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers",
         "ticket_suite(*suites, modes=None): the suites and modes of a test that takes ticket_case",
     )
-    if hasattr(config.option, "ignore_file_extensions"):  # or syrupy would delete our baselines
+    if hasattr(
+        config.option, "ignore_file_extensions"
+    ):  # syrupy deletes files that it cannot place
         ignored = config.option.ignore_file_extensions or []
-        config.option.ignore_file_extensions = [*ignored, BASELINE_EXTENSION]
-    if config.pluginmanager.hasplugin("xdist") and config.getoption("tx"):
-        from ticketproof.plugin.controller import Controller
+        config.option.ignore_file_extensions = [*ignored, SNAPSHOT_EXTENSION]
+    if config.getoption("tx", None) and config.option.dist != "no":  # on a worker it is "no"
+        from ticketproof.plugin.workers import Controller
 
         config.pluginmanager.register(Controller(config))
 
@@ -63,8 +71,11 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 @pytest.fixture
-def ticket_case() -> None:
-    """One ticket in one mode: `.check()`, `.ticket`, `.answer` and `.verdict`."""
-    # Reached only with no suite; otherwise parametrization takes this fixture's place.
-    message = "no suite: use @pytest.mark.ticket_suite(PATH), --ticket-suite or ticket_suite in ini"
-    pytest.fail(message, pytrace=False)
+def ticket_case(request: pytest.FixtureRequest, snapshot: "SnapshotAssertion") -> "TicketCase":
+    """One ticket in one mode: `.check()`, `.ticket`, `.answer`, `.verdict` and `.output`."""
+    cases = request.config.pluginmanager.get_plugin(_CASES)
+    if not cases or not hasattr(request, "param"):
+        advice = "use @pytest.mark.ticket_suite(PATH), --ticket-suite or ticket_suite in ini"
+        pytest.fail(f"no suite: {advice}", pytrace=False)
+    case: TicketCase = cases.start(request, snapshot)
+    return case

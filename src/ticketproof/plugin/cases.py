@@ -1,102 +1,263 @@
 """The side that runs tests: the only process, or an xdist worker."""
 
+import json
 import sys
 from collections import defaultdict
-from collections.abc import Generator
-from typing import Any
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import pytest
-from _pytest.skipping import evaluate_skip_marks
+from syrupy.assertion import SnapshotAssertion
 
-from ticketproof.backends import open_backend
+from ticketproof.answer import Answer
+from ticketproof.backends import Backend, open_backend
 from ticketproof.errors import TicketproofError
-from ticketproof.experiment.examiner import Examiner
-from ticketproof.experiment.plan import Trial
-from ticketproof.plugin.case import TicketCase
-from ticketproof.plugin.planning import plan_of, trials_of
-from ticketproof.plugin.refusal import refusing
-from ticketproof.plugin.totals import OUTCOME, SessionTotals
-from ticketproof.plugin.worker import Worker
+from ticketproof.metrics.verdict import Verdict, judge
+from ticketproof.modes import open_mode
+from ticketproof.plugin import workers
+from ticketproof.plugin.collector import Collector, Result, RunSpec
+from ticketproof.plugin.evaluator import Evaluator
+from ticketproof.plugin.options import as_usage_error, usage_error
+from ticketproof.plugin.tasks import Config, Task, tasks_of
+from ticketproof.snapshots.extension import OUTPUT, Output, TicketExtension
+from ticketproof.suite import Ticket
+from ticketproof.text import clipped, printable
+
+_CASE = pytest.StashKey["TicketCase"]()
+
+
+class _Parameter(NamedTuple):
+    task: Task
+    place: int  # of the ticket
+
+    def __repr__(self) -> str:
+        return printable(f"{self.task.name}-{self.task.tickets[self.place].id}")
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class TicketCase:
+    """One ticket in one mode. It is answered when first asked, at the latest as its test starts."""
+
+    _cases: "Cases"
+    _item: pytest.Item
+    _parameter: _Parameter
+    _snapshot: SnapshotAssertion
+
+    def __repr__(self) -> str:
+        return repr(self._parameter)
+
+    @property
+    def suite(self) -> str:
+        return self._parameter.task.suite.name
+
+    @property
+    def mode(self) -> str:
+        return self._parameter.task.mode
+
+    @property
+    def ticket(self) -> Ticket:
+        return self._parameter.task.tickets[self._parameter.place]
+
+    @property
+    def output(self) -> Output:
+        """What `TicketExtension` compares with a snapshot."""
+        if OUTPUT not in self._item.stash:
+            self._item.stash[OUTPUT] = self._cases.output(self._parameter)
+        return self._item.stash[OUTPUT]
+
+    @property
+    def answer(self) -> Answer:
+        return self.output.today.answer
+
+    @property
+    def verdict(self) -> Verdict:
+        return judge(self.answer, self.ticket.expected, self.output.contract)
+
+    @property
+    def expects_snapshot(self) -> bool:
+        """False for an error, and for a model that has no snapshots and need not have any."""
+        if self.answer.finish_reason == "error":
+            return False
+        config, option = self._evaluator.config, self._item.config.option
+        recording = config.update or option.update_new_snapshots_only
+        return bool(self._evaluator.recorded or config.require_baseline or recording)
+
+    def check(self) -> None:
+        """Fail on an error, a broken contract or a changed answer. A wrong label passes."""
+        problem = self._problem()
+        if diff := self.compare():
+            pytest.fail("\n".join([*filter(None, [problem]), *diff]), pytrace=False)
+        self.check_answer()
+
+    def check_answer(self) -> None:
+        """Fail on an error or, in any mode but `free`, on an answer that is cut or does not fit."""
+        if problem := self._problem():
+            trace = self.answer.traceback
+            lines = self.output.describe() if self.answer.finish_reason != "error" else ()
+            details = printable(trace, keep="\n") if trace else "\n".join(lines)
+            pytest.fail(f"{problem}\n{details}".rstrip(), pytrace=False)
+
+    def compare(self) -> list[str]:
+        """Assert against the snapshot through syrupy, and return its diff."""
+        if not self.expects_snapshot:
+            return []
+        snapshot = self._snapshot.use_extension(TicketExtension)
+        return [] if snapshot == self.output else snapshot.get_assert_diff()
+
+    @property
+    def _evaluator(self) -> Evaluator:
+        return self._cases.evaluators[self._parameter.task]
+
+    def _problem(self) -> str | None:
+        answer, suite, evaluator = self.answer, self._parameter.task.suite, self._evaluator
+        if answer.finish_reason == "error":
+            return printable(clipped(f"no answer: {answer.error}", 400))
+        if not evaluator.mode.must_conform or not (problem := answer.problem(suite.contract)):
+            return None
+        if answer.finish_reason == "length":
+            return f"the answer was cut at the token limit of {suite.token_limit}, before EOS"
+        blame = "; the server did not enforce it" * bool(evaluator.config.settings.servers)
+        return printable(problem + blame)
 
 
 class Cases:
+    """Makes a test of each ticket, and sends the collector what it needs on the tests' reports."""
+
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
-        self._worker = Worker(config) if hasattr(config, "workerinput") else None
-        self._problem: Exception | None = None
-        self._collected: set[Trial] = set()
-        self._cases: dict[pytest.Item, TicketCase] = {}
-        self._examiners: dict[Trial, Examiner] = {}
+        self._collected: set[Task] = set()
+        self._selected: dict[Task, dict[str, int]] = defaultdict(dict)  # each test's ticket
+        self._fatal: Exception | None = None  # ends the session, with one message
+        self._outbox: dict[str, Any] = {}
 
     def parametrize(self, metafunc: pytest.Metafunc, marker: pytest.Mark | None) -> None:
         try:
-            trials = dict.fromkeys(trials_of(self.config, marker, metafunc.definition.path))
+            tasks = dict.fromkeys(tasks_of(self.config, marker, metafunc.definition.path))
         except (TicketproofError, OSError) as error:  # here, pytest would show a traceback
-            self._problem, trials = self._problem or error, {}
-        self._collected.update(trials)
-        cases = [TicketCase(trial, index) for trial in trials for index in range(trial.size)]
-        metafunc.parametrize("ticket_case", cases, ids=list(map(repr, cases)))
+            self._fatal, tasks = self._fatal or error, {}
+        self._collected.update(tasks)
+        parameters = [_Parameter(task, place) for task in tasks for place in range(task.size)]
+        ids = list(map(repr, parameters))
+        metafunc.parametrize(["ticket_case"], [[p] for p in parameters], indirect=True, ids=ids)
 
-    @pytest.hookimpl(tryfirst=True)  # a worker enrols before xdist announces its collection
+    def start(self, request: pytest.FixtureRequest, snapshot: SnapshotAssertion) -> TicketCase:
+        case = request.node.stash[_CASE] = TicketCase(self, request.node, request.param, snapshot)
+        return case
+
+    def output(self, parameter: _Parameter) -> Output:
+        with self._fatally():
+            return self.evaluators[parameter.task].output(parameter.place)
+
+    @cached_property
+    def evaluators(self) -> dict[Task, Evaluator]:
+        """All at once, so that a mode that cannot run is known before any answer."""
+        config = Config.of(self.config)
+        capture = self.config.pluginmanager.get_plugin("capturemanager")
+        with capture.global_and_fixture_disabled() if capture else nullcontext():  # for downloads
+            evaluators = {
+                task: Evaluator(
+                    task, self._backend, config, workers.snapshots_of(task, self.config)
+                )
+                for task in self._selected
+            }
+        self._outbox["models"] = {
+            task.name: [each.model, each.provenance, each.batch_size]
+            for task, each in evaluators.items()
+        }
+        return evaluators
+
+    @cached_property
+    def _backend(self) -> Backend:
+        settings = Config.of(self.config).settings
+        backend = open_backend(settings, workers.shared_server(self.config))
+        self.config.add_cleanup(backend.close)
+        return backend
+
+    @pytest.hookimpl(tryfirst=True)  # before xdist reads the marks
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if sys.exception():  # collection was cut short
             return
-        with refusing(self.config):
-            if self._problem:
-                raise self._problem
-            if self._worker:
-                self._start(session)
+        if self._fatal:
+            raise usage_error(self._fatal)
+        tests = [(item, found) for item in session.items if (found := _parameter_of(item))]
+        if not tests or self.config.getoption("setuponly", False):
+            return
+        for item, (task, place) in tests:
+            self._selected[task][item.nodeid] = place
+        left_out = {t.suite.name for t in self._collected - self._selected.keys() if t.is_gated}
+        self._outbox["specs"] = [
+            RunSpec(task.address, places, task.suite.name in left_out)
+            for task, places in self._selected.items()
+        ]
+        if hasattr(self.config, "workerinput"):
+            workers.take_seat(self.config, Config.of(self.config).settings)
+            self._group_batches(tests)
+        else:
+            with as_usage_error():
+                Collector.of(self.config)
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, Any]:
-        option = self.config.option
-        doomed = session.testsfailed and not option.continue_on_collection_errors
-        if not (self._worker or doomed or option.collectonly):
-            with refusing(self.config):
-                self._start(session)
-        return (yield)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
+        yield  # the test's fixtures come first: one of them may start the server
+        if _CASE in item.stash and self._selected:
+            with self._fatally():
+                _ = self.evaluators
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> None:
-        # Not inside the test, where a model that cannot load would fail every ticket in turn.
-        if case := self._cases.get(item):
-            with refusing(self.config):
-                case.outcome = self._examiners[case.trial].examine(case.index)
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+        if not (case := item.stash.get(_CASE, None)):
+            return (yield)
+        output = case.output  # a ticket counts whatever its test asserts
+        try:
+            return (yield)
+        finally:
+            if output.updating and not output.compared:
+                case.compare()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        if self._fatal:
+            raise usage_error(self._fatal)
         report = yield
-        if call.when == "call" and (case := self._cases.get(item)) and case.outcome:
-            report.duration += case.outcome.answer.seconds or 0
+        if not (parameter := _parameter_of(item)) or call.when == "teardown":
+            return report
+        if call.when == "call" and (output := item.stash.get(OUTPUT, None)):
+            notes = self.evaluators[parameter.task].notes
+            self._outbox["result"] = Result.of(output, notes).to_list()
+            notes.clear()
+        elif report.skipped and any(m.name in ("skip", "skipif") for m in item.iter_markers()):
+            self._outbox["skipped"] = True
+        if self._outbox:
             # xdist carries attributes home; `user_properties` would also fill the JUnit file.
-            setattr(report, OUTCOME, case.outcome.dump())
+            setattr(report, workers.MESSAGE, json.dumps(self._outbox))
+            self._outbox = {}
         return report
 
-    def _start(self, session: pytest.Session) -> None:
-        if not (tests := self._select(session)):
-            return
-        plan = plan_of(self.config)
-        backend = open_backend(plan.choices.settings)
-        self.config.add_cleanup(backend.close)
-        if self._worker:
-            self._worker.take_share(backend, plan.choices.settings)
-        home = self._worker or SessionTotals(self.config)
-        left_out = {trial.suite.name for trial in self._collected - tests.keys() if trial.is_gated}
-        for trial, selected in tests.items():
-            examiner = self._examiners[trial] = Examiner(trial, backend, plan.choices)
-            enrolment = examiner.enrolment(selected, trial.suite.name in left_out)
-            examiner.baseline = home.enrol(enrolment)
-        if isinstance(home, SessionTotals):
-            home.begin()
+    @contextmanager
+    def _fatally(self) -> Iterator[None]:
+        """For what would otherwise fail every ticket in turn."""
+        try:
+            yield
+        except (TicketproofError, OSError) as error:
+            self._fatal = error
+            raise
 
-    def _select(self, session: pytest.Session) -> dict[Trial, dict[str, int]]:
-        """For each trial, the tests that will run and their tickets."""
-        tests: dict[Trial, dict[str, int]] = defaultdict(dict)
-        for item in [] if self.config.getoption("setuponly", False) else session.items:
-            case = item.callspec.params.get("ticket_case") if hasattr(item, "callspec") else None
-            if isinstance(case, TicketCase) and not evaluate_skip_marks(item):
-                self._cases[item] = case
-                tests[case.trial][item.nodeid] = case.index
-        return tests
+    def _group_batches(self, tests: list[tuple[pytest.Item, _Parameter]]) -> None:
+        config, sizes = Config.of(self.config), dict.fromkeys(self._selected, 1)
+        with suppress(TicketproofError):  # the first test that runs meets it again
+            for task in sizes:
+                mode = open_mode(task.mode, task.suite, self._backend, config.settings)
+                sizes[task] = mode.batch_size()
+        numbers = {task: number for number, task in enumerate(sizes)}
+        for item, (task, place) in tests:
+            workers.group(item, f"{numbers[task]}-{place // sizes[task]}")
+
+
+def _parameter_of(item: pytest.Item) -> _Parameter | None:
+    found = item.callspec.params.get("ticket_case") if hasattr(item, "callspec") else None
+    return found if isinstance(found, _Parameter) else None

@@ -1,24 +1,63 @@
-"""Writing a report folder."""
+"""Writing a report folder, reading it back, and checking that its files agree."""
 
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from ticketproof.errors import TicketproofError
-from ticketproof.files import replacing
+from ticketproof.files import decode_at, read_objects, read_text, replacing
+from ticketproof.metrics.run import Row, Run
 from ticketproof.reporting.markdown import render_markdown
 from ticketproof.reporting.page import render_page
-from ticketproof.reporting.records import records
 from ticketproof.reporting.report import Report
-from ticketproof.reporting.summary import summarize
+from ticketproof.reporting.summary import FORMAT, answer_in, records, summarize, summarize_run
 from ticketproof.strict import compact
+from ticketproof.suite import Contract, Suite, Ticket
+from ticketproof.suite.contract import check_schema
+from ticketproof.suite.schema import Schema
+from ticketproof.text import counted
 
 ANSWERS, MARKDOWN, PAGE, SUMMARY = "answers.jsonl", "summary.md", "report.html", "summary.json"
 FILES = (ANSWERS, MARKDOWN, PAGE, SUMMARY)  # the summary leaves last and arrives first
 PREVIOUS = "previous"
+
+_COPIED = ("suite", "split", "mode", "model", "suite_size", "provenance", "notes")
+
+
+def _object(**members: str | Schema) -> Schema:
+    rules = {name: {"type": m} if isinstance(m, str) else m for name, m in members.items()}
+    return {"type": "object", "properties": rules, "required": list(rules)}
+
+
+_NOTES = {"type": "array", "items": {"type": "string"}}
+_RUN = _object(
+    **dict.fromkeys(("suite", "split", "mode", "model"), "string"),
+    **dict.fromkeys(("total", "suite_size"), "integer"),
+    **dict.fromkeys(("counts", "fields", "provenance", "schema"), "object"),
+    notes=_NOTES,
+)
+_SUMMARY = Contract(
+    _object(
+        format="integer",
+        complete="boolean",
+        partial="boolean",
+        notes=_NOTES,
+        runs={"type": "array", "items": _RUN},
+        sha256="object",
+    )
+)
+_RECORD = Contract(
+    _object(
+        **dict.fromkeys(("suite", "mode", "id", "text"), "string"),
+        **dict.fromkeys(("expected", "columns"), "object"),
+        tie="boolean",
+    )
+)
 
 
 def write_reports(report: Report, folder: Path) -> None:
@@ -88,3 +127,111 @@ def _rotate(folder: Path) -> None:
             (folder / name).replace(folder / PREVIOUS / name)
         else:
             (folder / PREVIOUS / name).unlink(missing_ok=True)
+
+
+def read_report(folder: Path) -> Report:
+    """A folder's runs, judged again from their raw text. Baselines and gates are not kept."""
+    summary = _read_summary(folder)
+    report = _rebuild(folder, summary)
+    for problem in _miscounts(folder, summary, report):
+        raise TicketproofError(problem)
+    return report
+
+
+def check_report(folder: Path, suites: Iterable[Suite] = ()) -> list[str]:
+    """Where a folder's files disagree with each other, or with those of `suites` that they name."""
+    try:
+        summary = _read_summary(folder)
+        report = _rebuild(folder, summary)
+        problems = [*_miscounts(folder, summary, report), *_edited(folder, summary)]
+    except TicketproofError as error:
+        return [str(error)]
+    named = {suite.name: suite for suite in suites}
+    for run in report.runs:
+        if run.suite in named:
+            drifts = _drifts(run, named[run.suite])
+            problems += [f"{folder}: {run.suite} {run.mode}: {drift}" for drift in drifts]
+    return problems
+
+
+def _read_summary(folder: Path) -> Any:
+    path = folder / SUMMARY
+    if not path.is_file():
+        raise TicketproofError(f"{folder}: is not a report folder; it has no {SUMMARY}")
+    summary = decode_at(read_text(path), path)
+    version = summary.get("format") if isinstance(summary, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise TicketproofError(
+            f"{path}: has format {version}, from a newer ticketproof; this one reads {FORMAT}"
+        )
+    if problem := _SUMMARY.problem(summary):
+        raise TicketproofError(f"{path}: not as ticketproof writes it: {problem}")
+    return summary
+
+
+def _rebuild(folder: Path, summary: Any) -> Report:
+    entries = {(entry["suite"], entry["mode"]): entry for entry in summary["runs"]}
+    contracts = {
+        key: check_schema(e["schema"], str(folder / SUMMARY)) for key, e in entries.items()
+    }
+    rows: dict[tuple[str, str], dict[str, Row]] = defaultdict(dict)
+    for line, record in read_objects(folder / ANSWERS):
+        try:
+            if problem := _RECORD.problem(record):
+                raise ValueError(problem)
+            if (key := (record["suite"], record["mode"])) not in contracts:
+                raise ValueError(f"{SUMMARY} has no run {' '.join(key)}")
+            ticket = Ticket(record["id"], record["text"], record["expected"], record["columns"])
+            if ticket.id in rows[key]:
+                raise ValueError(f"a second row for {compact(ticket.id)}")
+            row = Row.judged(ticket, answer_in(record), contracts[key], record["tie"])
+            rows[key][ticket.id] = row
+        except ValueError as error:
+            place = f"{folder / ANSWERS}:{line}"
+            raise TicketproofError(f"{place}: not as ticketproof writes it: {error}") from None
+    runs = [
+        Run(
+            contract=contracts[key], rows=list(rows[key].values()), **{n: entry[n] for n in _COPIED}
+        )
+        for key, entry in entries.items()
+    ]
+    return Report(runs, summary["complete"], summary["notes"], summary["partial"])
+
+
+def _miscounts(folder: Path, summary: Any, report: Report) -> Iterator[str]:
+    runs = {(run.suite, run.mode): run for run in report.runs}
+    for entry in summary["runs"]:
+        run = runs[entry["suite"], entry["mode"]]
+        found = summarize_run(run) if run.rows else {"total": 0}
+        if key := next(
+            (k for k in ("total", "counts", "fields") if entry[k] != found.get(k)), None
+        ):
+            yield (
+                f"{folder}: {run.suite} {run.mode}: {SUMMARY} has {key} "
+                f"{compact(entry[key])}, but {ANSWERS} gives {compact(found.get(key))}"
+            )
+
+
+def _edited(folder: Path, summary: Any) -> Iterator[str]:
+    for name in (ANSWERS, MARKDOWN, PAGE):
+        if not (folder / name).is_file():
+            yield f"{folder / name}: is missing"
+        elif sha256(folder / name) != summary["sha256"].get(name):
+            yield f"{folder / name}: was edited, or is from another run than {SUMMARY}"
+
+
+def _drifts(run: Run, suite: Suite) -> Iterator[str]:
+    if run.contract.digest != suite.contract.digest:
+        yield "the suite's schema has changed"
+    tickets = {t.id: t for t in suite.read(run.split)} if suite.has(run.split) else {}
+    if len(tickets) != run.suite_size:
+        yield f"the suite had {counted(run.suite_size, 'ticket')} and now has {len(tickets):,}"
+    changed = [
+        then.id
+        for then in (row.ticket for row in run.rows)
+        if not (now := tickets.get(then.id))
+        or now.text != then.text
+        or not suite.contract.same(now.expected, then.expected)
+    ]
+    if changed:
+        yield f"{counted(len(changed), 'ticket')} changed or left the suite, such as {changed[0]}"

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 
 from ticketproof.reporting import wording
-from ticketproof.reporting.overview import figure_table, findings
-from ticketproof.reporting.report import Report, Section
-from ticketproof.text import printable
+from ticketproof.reporting.report import Report, Section, findings, metric_table
+from ticketproof.text import clipped, printable
 
 MAX_CHARACTERS = 60_000  # GitHub refuses a comment past 65,536
 _MAX_FIELDS = 10
@@ -51,11 +50,11 @@ def _table(section: Section) -> Iterator[str]:
     yield _row("", *(_escaped(run.mode) for run in section.runs))
     yield _row("---", *["---:"] * len(section.runs))
     few_fields = len(section.runs[0].contract.fields) <= _MAX_FIELDS
-    for figure, cells in figure_table(section).items():
-        if figure not in _LEFT_OUT and (few_fields or "." not in figure):
-            name = "↳ " * ("." in figure) + wording.label(figure)
+    for metric, cells in metric_table(section).items():
+        if metric not in _LEFT_OUT and (few_fields or "." not in metric):
+            name = "↳ " * ("." in metric) + wording.label(metric)
             texts = [name, *(f"{c.value} ({c.aside})" if c.aside else c.value for c in cells)]
-            bold = "**" * (figure == "exact")
+            bold = "**" * (metric == "exact")
             yield _row(*(f"{bold}{_escaped(text)}{bold}" for text in texts))
 
 
@@ -100,7 +99,7 @@ def _escaped(text: str) -> str:
 
 def _code(text: str) -> str:
     """A code span for a table: the one place where GitHub links no URL and pings no @name."""
-    shown = printable(wording.clipped(text, 160))
+    shown = printable(clipped(text, 160))
     # A table takes `\|` for a bar; parsers disagree when another backslash comes first.
     shown = shown.replace("\\|", "\\ |").replace("|", "\\|")
     ticks = _longer_backticks(shown)

@@ -1,16 +1,22 @@
-"""Everything that a session found, ready to be shown."""
+"""Everything that a session found, with the table and findings that every format shows."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from statistics import fmean
 
-from ticketproof.reporting.gates import GateResult, check_gates
-from ticketproof.reporting.wording import counted
-from ticketproof.scoring.comparison import Comparison
-from ticketproof.scoring.run import Run
-from ticketproof.scoring.totals import overhead
+from ticketproof.metrics.comparison import Comparison
+from ticketproof.metrics.gates import GateResult, check_gates
+from ticketproof.metrics.run import Run
+from ticketproof.metrics.statistics import Rate
+from ticketproof.metrics.table import metrics, overhead
+from ticketproof.reporting import wording
+from ticketproof.text import counted, duration
+
+COSTS = ["time", "latency_mean", "latency_median", "latency_p95"]
+COSTS += ["prompt_tokens", "answer_tokens", "cached", "retries", "ties"]
 
 
 @dataclass(frozen=True)
@@ -110,3 +116,80 @@ class Report:
         if self.complete:
             return None
         return "The run was interrupted: unanswered tickets count as errors."
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: str
+    aside: str = ""  # an interval, or a caveat
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    verdict: str
+    details: list[str]
+    tone: str  # "good", "bad" or "plain"
+
+
+def metric_table(section: Section) -> dict[str, list[Cell]]:
+    """By metric, a cell for each run. A metric that no run has is left out."""
+    named = metrics(section.runs[0].contract.fields)
+    order = ["model"] if len(section.models) > 1 else []
+    order += ["tickets"] if len({len(run.rows) for run in section.runs}) > 1 else []
+    order += [
+        name for name in named if name not in COSTS and not name.startswith("ungated_fields.")
+    ]
+    order += COSTS
+    columns = [dict(_cells(run)) for run in section.runs]
+    return {
+        metric: [column.get(metric, Cell("–")) for column in columns]
+        for metric in order
+        if any(metric in column for column in columns)
+    }
+
+
+def _cells(run: Run) -> Iterator[tuple[str, Cell]]:
+    totals = run.totals
+    yield "model", Cell(run.model)
+    yield "tickets", Cell(f"{len(run.rows):,}")
+    for name, metric in metrics(run.contract.fields).items():
+        if isinstance(value := totals.values.get(name), Rate):
+            yield name, Cell(metric.show(value.value), wording.span(value))
+        elif value is not None:
+            doubtful = name == "calibration_error" and not totals.calibrated
+            yield name, Cell(metric.show(value), "uncalibrated" * doubtful)
+    if timed := len(totals.timings):
+        aside = f"{timed:,} timed" if timed < len(run.rows) else ""
+        yield "time", Cell(duration(totals.seconds), aside)
+    for kind, counts in totals.tokens.items():
+        if counts:
+            yield f"{kind}_tokens", Cell(f"{fmean(counts):,.1f}", "mean")
+    for event, count in totals.events.items():
+        if count:
+            yield event, Cell(f"{count:,}")
+
+
+def findings(section: Section) -> list[Finding]:
+    """Each run against its baseline, then the modes against each other."""
+    found = [
+        finding(f"{run.mode} against {run.baseline_name}", run.against_baseline)
+        for run in section.runs
+        if run.against_baseline
+    ]
+    for pair in section.comparisons:
+        subject = f"{pair.after.mode} against {pair.before.mode}"
+        found.append(finding(subject, pair, with_metrics=False))
+    if section.overhead is not None:
+        found.append(
+            Finding("time of constrained over free", f"{section.overhead:+.1%}", [], "plain")
+        )
+    return found
+
+
+def finding(subject: str, comparison: Comparison, with_metrics: bool = True) -> Finding:
+    details = [wording.details(comparison), with_metrics and wording.moved_metrics(comparison)]
+    tone = "plain"
+    if (exact := comparison.shifts.get("exact")) and exact.significant:
+        tone = "good" if exact.difference > 0 else "bad"
+    return Finding(subject, wording.verdict(comparison), [d for d in details if d], tone)

@@ -1,16 +1,41 @@
-"""`summary.json`: the totals, and what produced them."""
+"""What `summary.json` and `answers.jsonl` hold."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
+from ticketproof.answer import Answer, FinishReason
+from ticketproof.metrics.comparison import Comparison
+from ticketproof.metrics.run import Run
+from ticketproof.metrics.statistics import Rate, calibration_error
+from ticketproof.metrics.table import COUNTS, Totals
 from ticketproof.reporting.report import Report
-from ticketproof.scoring.calibration import calibration_error
-from ticketproof.scoring.comparison import Comparison
-from ticketproof.scoring.run import Run
-from ticketproof.scoring.statistics import Rate
-from ticketproof.scoring.totals import COUNTS, Totals
+from ticketproof.strict import compact
+from ticketproof.suite import Contract
 
 FORMAT = 1
+
+_FINISH_REASONS: dict[str, FinishReason] = {
+    "eos": "eos",
+    "stop": "eos",
+    "length": "length",
+    "error": "error",
+}
+_VERDICTS = ("json_valid", "schema_valid", "eos", "truncated", "exact", "gated", "ungated")
+_NOT_REPORTED = ("token_ids", "prompt_hash", "traceback")
+_COUNTED = ("prompt_tokens", "answer_tokens", "retries")
+_SHARE = {"type": ["number", "null"], "minimum": 0, "maximum": 1}
+_ROW = Contract(
+    {
+        "properties": {
+            "raw": {"type": ["string", "null"]},
+            **dict.fromkeys(("seconds", *_COUNTED), _SHARE | {"maximum": 10**9}),
+            "confidence": _SHARE,
+            "field_confidence": {"type": ["object", "null"], "additionalProperties": _SHARE},
+            "needs_review": {"type": ["boolean", "null"]},
+        }
+    }
+)
 
 
 def summarize(report: Report) -> dict[str, Any]:
@@ -92,10 +117,75 @@ def _confidence(totals: Totals) -> dict[str, Any]:
         **{
             name: rates[name].value if name in rates else None for name in ("coverage", "precision")
         },
-        "calibration_error": totals.measures["calibration_error"],
+        "calibration_error": totals.values["calibration_error"],
         "field_calibration_error": {
             name: calibration_error(filled)
             for name in totals.fields
             if (filled := totals.field_reliability(name))
         },
     }
+
+
+def records(run: Run) -> Iterator[dict[str, Any]]:
+    baseline = run.against_baseline
+    for row in run.rows:
+        ticket, answer, verdict = row.ticket, row.answer, row.verdict
+        record: dict[str, Any] = {
+            "suite": run.suite,
+            "mode": run.mode,
+            "id": ticket.id,
+            "text": ticket.text,
+        }
+        record |= {"expected": ticket.expected} | answer.to_dict()
+        record |= {name: getattr(verdict, name) for name in _VERDICTS}
+        record |= {"tie": row.tie, "columns": ticket.columns}
+        for name in _NOT_REPORTED:
+            del record[name]
+        if baseline and (change := baseline.changes.get(ticket.id)):
+            record["change"] = change
+            record["baseline_raw"] = baseline.pairs[ticket.id][0].answer.raw
+        yield record
+
+
+def answer_in(record: Mapping[str, Any]) -> Answer:
+    """The answer in a row, ours or made elsewhere. `ValueError` says what is wrong with it."""
+    if problem := _ROW.problem(record):
+        raise ValueError(problem)
+    error = _error(record)
+    reason = "error" if error else _FINISH_REASONS[record["finish_reason"].strip().lower()]
+    known = {name: record.get(name) for name in _ROW.fields}
+    counts = {name: int(record[name]) for name in _COUNTED if record.get(name) is not None}
+    notes = record.get("notes")
+    return Answer.from_dict(
+        known
+        | counts
+        | {"raw": record.get("raw") or "", "finish_reason": reason, "error": error}
+        | {"notes": list(map(str, notes)) if isinstance(notes, list) else None}
+        | {"cached": record.get("cached") is True, "calibrated": record.get("calibrated")}
+        | {"field_confidence": _stated(record.get("field_confidence") or {})}
+    )
+
+
+def _stated(shares: Mapping[str, float | None]) -> dict[str, float]:
+    return {name: share for name, share in shares.items() if share is not None}
+
+
+def _error(record: Mapping[str, Any]) -> str | None:
+    """Why the row is an error, by the rules for a server's reply."""
+    if error := record.get("error"):
+        return error if isinstance(error, str) else compact(error)
+    reason = required(record, "finish_reason")
+    if reason is None:
+        return "no finish reason"
+    if (name := str(reason).strip().lower()) not in _FINISH_REASONS:
+        known = ", ".join(_FINISH_REASONS)
+        raise ValueError(f'"finish_reason" is {compact(reason)[:60]}; it must be one of {known}')
+    if name == "error":
+        return "no cause was given"
+    return "no text" if required(record, "raw") is None else None
+
+
+def required(record: Mapping[str, Any], key: str) -> Any:
+    if key not in record:
+        raise ValueError(f'"{key}" is missing; the line has {compact(list(record))[:200]}')
+    return record[key]

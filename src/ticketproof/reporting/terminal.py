@@ -1,20 +1,30 @@
-"""The report as text for a terminal."""
+"""A report, or two of them compared, as text for a terminal."""
 
 import io
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
-from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.padding import Padding
+from rich.table import Column, Table
 from rich.text import Text
 
+from ticketproof.metrics.comparison import Comparison
+from ticketproof.metrics.run import Run
 from ticketproof.reporting import wording
-from ticketproof.reporting.overview import Cell, Finding, figure_table, findings
-from ticketproof.reporting.report import Report, Section
-from ticketproof.text import printable
+from ticketproof.reporting.report import (
+    Cell,
+    Finding,
+    Report,
+    Section,
+    finding,
+    findings,
+    metric_table,
+)
+from ticketproof.text import p_value, percent, printable, some
 
 _STYLES = {"good": "green", "passed": "green", "bad": "bold red", "failed": "bold red"}
-_GAP = 3
 
 
 def render_terminal(report: Report, width: int = 80, color: bool = False) -> str:
@@ -47,8 +57,8 @@ def _report(report: Report, width: int) -> Iterator[RenderableType]:
         models = f", {section.models[0]}" if len(section.models) == 1 else ""
         yield _text(section.suite, "bold") + _text(f": {section.scope}{models}")
         yield from _table(section, width)
-        for finding in findings(section):
-            yield from finding_lines(finding)
+        for found in findings(section):
+            yield from finding_lines(found)
         yield from map(_note, section.notes)
         yield Text()
     if report.sections:
@@ -60,40 +70,29 @@ def _report(report: Report, width: int) -> Iterator[RenderableType]:
         yield _text(f"gate {gate.status}: ", _STYLES.get(gate.status, "yellow")) + _text(str(gate))
 
 
-def _table(section: Section, width: int) -> Iterator[Text]:
-    """Figures down and modes across, in as many blocks as the width needs."""
-    table = figure_table(section)
-    names = ["", *("  " * ("." in figure) + wording.label(figure) for figure in table)]
-    margin = _aligned([_text(name) for name in names])
-    blocks = [margin]
-    for index, run in enumerate(section.runs):
-        column = _column(run.mode, [cells[index] for cells in table.values()])
-        if blocks[-1] is not margin and blocks[-1][0].cell_len + column[0].cell_len > width:
-            blocks.append(margin)
-        blocks[-1] = [left + right for left, right in zip(blocks[-1], column, strict=True)]
-    for block in blocks:
-        for figure, line in zip(["", *table], block, strict=True):
-            if figure in ("", "exact"):
-                line.stylize("bold")
-            yield line
-        yield Text()
+def _table(section: Section, width: int) -> Iterator[RenderableType]:
+    """Metrics down and modes across, in as many tables as the width needs."""
+    rows, shown = metric_table(section), list[int]()
+    measuring = Console(width=10_000)
+    for index in range(len(section.runs)):
+        if shown and measuring.measure(_grid(section, rows, [*shown, index])).maximum > width:
+            yield from (_grid(section, rows, shown), Text())
+            shown = []
+        shown.append(index)
+    yield from (_grid(section, rows, shown), Text())
 
 
-def _column(mode: str, cells: list[Cell]) -> list[Text]:
-    values = [printable(text) for text in (mode, *(cell.value for cell in cells))]
-    asides = ["", *(cell.aside and f" ({cell.aside})" for cell in cells)]
-    end = max(map(cell_len, values)) + _GAP
-    return _aligned(
-        [
-            Text.assemble(" " * (end - cell_len(value)), value, (aside, "dim"))
-            for value, aside in zip(values, asides, strict=True)
-        ]
-    )
-
-
-def _aligned(texts: list[Text]) -> list[Text]:
-    widest = max(text.cell_len for text in texts)
-    return [text + " " * (widest - text.cell_len) for text in texts]
+def _grid(section: Section, rows: dict[str, list[Cell]], shown: list[int]) -> Table:
+    table = Table(Column(overflow="fold"), box=None, padding=(0, 1, 0, 0), pad_edge=False)
+    for index in shown:
+        table.add_column(_text(f"  {section.runs[index].mode}"), justify="right", overflow="fold")
+        table.add_column(style="dim", no_wrap=True)
+    for name, cells in rows.items():
+        texts = ["  " * ("." in name) + wording.label(name)]
+        for cell in (cells[index] for index in shown):
+            texts += [f"  {cell.value}", cell.aside and f"({cell.aside})"]
+        table.add_row(*map(_text, texts), style="bold" if name == "exact" else None)
+    return table
 
 
 def _note(note: str) -> Text:
@@ -102,3 +101,67 @@ def _note(note: str) -> Text:
 
 def _text(text: str, style: str = "") -> Text:
     return Text.assemble((printable(text), style))
+
+
+@dataclass(frozen=True)
+class Contrast:
+    before: Report
+    after: Report
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        """One for each suite and mode that both sides have."""
+        earlier, later = _by_name(self.before), _by_name(self.after)
+        return [Comparison(earlier[name], run) for name, run in later.items() if name in earlier]
+
+    @property
+    def warnings(self) -> list[str]:
+        found = []
+        for side, own, other in (
+            ("first", self.before, self.after),
+            ("second", self.after, self.before),
+        ):
+            if alone := [" ".join(name) for name in _by_name(own) if name not in _by_name(other)]:
+                found.append(f"Only in the {side} folder: {', '.join(alone)}.")
+            if not own.complete:
+                found.append(f"The {side} run was interrupted: its unanswered tickets are errors.")
+        return found
+
+    def render(self, width: int = 80, color: bool = False) -> str:
+        return rendered((line for c in self.comparisons for line in _lines(c)), width, color)
+
+
+def _by_name(report: Report) -> dict[tuple[str, str], Run]:
+    return {(run.suite, run.mode): run for run in report.runs}
+
+
+def _lines(comparison: Comparison) -> Iterator[RenderableType]:
+    before, after = comparison.before, comparison.after
+    models = f" ({before.model} → {after.model})" if before.model != after.model else ""
+    subject = f"{after.suite} {after.mode}{models}"
+    yield from finding_lines(finding(subject, comparison, with_metrics=False))
+    for kind in ("broken", "fixed"):
+        if ids := [name for name, change in comparison.changes.items() if change == kind]:
+            yield Padding.indent(Text(printable(f"{kind}: {some(ids)}")), 2)
+    if comparison.changes:
+        yield Padding.indent(_shift_table(comparison), 1)
+    yield Text()
+
+
+def _shift_table(comparison: Comparison) -> Table:
+    table = Table("", "before", "after", "change (95% interval)", "", box=None)
+    for column in table.columns[1:3]:
+        column.justify = "right"
+    for name, shift in comparison.shifts.items():
+        if not name.startswith("ungated_fields."):
+            table.add_row(
+                Text(printable(wording.label(name))),
+                percent(shift.before),
+                percent(shift.after),
+                *(
+                    (wording.points(shift), p_value(shift.p_value))
+                    if shift.gained + shift.lost
+                    else ()
+                ),
+            )
+    return table

@@ -1,18 +1,29 @@
-"""The contract: which JSON objects the application accepts."""
+"""The contract: which JSON objects the application accepts. A bad one is refused early."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any
 
-from ticketproof.files import digest
-from ticketproof.strict import compact
+from ticketproof.errors import TicketproofError
+from ticketproof.files import decode_at, digest, read_text
+from ticketproof.strict import compact, decode
 from ticketproof.suite.drafts import normalise
 from ticketproof.suite.extent import list_values, longest
-from ticketproof.suite.schema import Schema, SchemaError, branches, types_of
+from ticketproof.suite.schema import Schema, SchemaError, branches, types_of, walk
 from ticketproof.suite.validator import Validator, equal
 
 MAX_FIELD_VALUES = 100_000
+
+_BOUNDS = [
+    ("minimum", "maximum"),
+    ("minimum", "exclusiveMaximum"),
+    ("exclusiveMinimum", "maximum"),
+    ("exclusiveMinimum", "exclusiveMaximum"),
+    ("minLength", "maxLength"),
+    ("minItems", "maxItems"),
+]
 
 
 @dataclass(frozen=True)
@@ -23,6 +34,27 @@ class Field:
     description: str
     types: tuple[str, ...]
     required: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What a text says, whatever the label."""
+
+    contract: "Contract"
+    value: Any = None  # shared between equal texts: do not change it
+    fits: bool = False
+    syntax_error: str | None = None
+
+    @property
+    def json_valid(self) -> bool:
+        return self.syntax_error is None
+
+    @property
+    def problem(self) -> str | None:
+        """Why it does not parse, or does not fit. Slow to word, so only on demand."""
+        if self.syntax_error:
+            return f"not JSON: {self.syntax_error}"
+        return None if self.fits else self.contract.problem(self.value)
 
 
 class Contract:
@@ -42,6 +74,7 @@ class Contract:
         self.fields = {name: self._field(name, rule) for name, rule in top["properties"].items()}
         self.closed = top.get("additionalProperties") is False  # no other key is allowed
         self._validators: dict[str, Validator] = {}
+        self.read = lru_cache(4096)(self._read)
 
     @cached_property
     def digest(self) -> str:
@@ -79,6 +112,13 @@ class Contract:
         """Bytes in the longest bounded answer. No tokenizer needs more tokens than that."""
         return longest(self.root, self.root)
 
+    def _read(self, raw: str) -> Reading:
+        try:
+            value = decode(raw)
+        except ValueError as error:
+            return Reading(self, syntax_error=str(error))
+        return Reading(self, value, self.fits(value))
+
     def _field(self, name: str, schema: Schema | bool) -> Field:
         try:
             options = branches(schema, self.root)
@@ -92,3 +132,39 @@ class Contract:
             tuple(dict.fromkeys(kind for option in options for kind in types_of(option))),
             name in self.required,
         )
+
+
+def read_contract(path: Path) -> Contract:
+    return check_schema(decode_at(read_text(path), path), str(path))
+
+
+def check_schema(schema: Any, source: str) -> Contract:
+    """The contract of `schema`, or an error that starts with `source`."""
+    try:
+        contract = Contract(schema)
+        for path, subschema in walk(contract.root):
+            if problem := _problem(subschema, contract.root):
+                raise SchemaError(f"{path}: {problem}")
+        for name in contract.required:
+            if name not in contract.fields:
+                raise SchemaError(f'"{name}" is required but not in "properties"')
+            if contract.values(name, limit=256) == []:
+                raise SchemaError(f'no value fits the field "{name}"')
+    except SchemaError as error:
+        raise TicketproofError(f"{source}: {error}") from None
+    except RecursionError:
+        raise TicketproofError(f"{source}: a $ref leads only back to itself") from None
+    return contract
+
+
+def _problem(schema: Schema, root: Schema) -> str | None:
+    if schema.get("enum") == []:
+        return "the enum is empty, so no value fits"
+    for low, high in _BOUNDS:
+        if low in schema and high in schema and schema[low] > schema[high]:
+            return f"{low} {schema[low]} is above {high} {schema[high]}, so no value fits"
+    try:
+        branches(schema, root)  # overflows on a reference that never reaches a type
+    except SchemaError as error:
+        return str(error)
+    return None

@@ -54,6 +54,8 @@ def _upgraded(schema: Schema) -> Schema:
     for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(new.get(exclusive), bool) and new.pop(exclusive) and bound in new:
             new[exclusive] = new.pop(bound)
+    if schema.get("nullable") is True and isinstance(schema.get("type"), str):  # OpenAPI 3.0
+        new["type"] = list(dict.fromkeys([schema["type"], "null"]))
     if isinstance(pattern := schema.get("pattern"), str):
         new["pattern"] = _strict_pattern(pattern)
     if isinstance(patterns := schema.get("patternProperties"), dict):
@@ -69,6 +71,8 @@ def _strict_pattern(pattern: str) -> str:
             return re.sub(r"(\\[dsw])-|(\\.)", lambda m: m[2] or m[1] + r"\-", piece)
         return _LAX_PIECES.get(piece, piece.replace("{,", "{0,"))
 
+    pattern = re.sub(r"\\([^\0-\x7f])|(\\.)", lambda m: m[1] or m[2], pattern)  # as in \€
+    pattern = re.sub(r"\(\?P=(\w+)\)", r"\\k<\1>", pattern.replace("(?P<", "(?<"))
     return "".join(map(strict, PATTERN_PIECE.findall(pattern)))
 
 

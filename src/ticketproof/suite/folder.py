@@ -1,20 +1,56 @@
-"""Finding and loading a suite folder."""
+"""A suite and its `suite.toml`, from a folder or from a schema in memory."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import tomllib
+from collections.abc import Collection, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 from ticketproof.errors import TicketproofError
 from ticketproof.files import bundled, digest, read_text
-from ticketproof.suite.contract import Contract
-from ticketproof.suite.options import Options, read_options
+from ticketproof.metrics.gates import Gate, parse_gates
+from ticketproof.suite.contract import Contract, check_schema, read_contract
 from ticketproof.suite.prompt import build_prompt
 from ticketproof.suite.tickets import Ticket, read_tickets
-from ticketproof.suite.vetting import read_contract
 
 DEFAULT_TOKEN_LIMIT = 128
 MAX_DEFAULT_TOKEN_LIMIT = 4096  # a huge maxLength must not let `free` ramble for hours
 _HASHED_TOGETHER = 1000  # tickets, so that a large suite is never copied whole
+
+
+@dataclass(frozen=True)
+class Options:
+    token_limit: int | None = None
+    precision: float = 0.95  # wanted among the tickets that `fitted` accepts
+    text_columns: tuple[str, ...] = ()  # where `classify` finds the text
+    gates: tuple[Gate, ...] = ()
+
+
+def read_options(path: Path, field_names: Collection[str]) -> Options:
+    if not path.exists():
+        return Options()
+    try:
+        return _options(tomllib.loads(read_text(path)), field_names)
+    except ValueError as error:
+        raise TicketproofError(f"{path}: {error}") from None
+
+
+def _options(table: dict[str, Any], field_names: Collection[str]) -> Options:
+    known = [option.name for option in fields(Options)]
+    if unknown := table.keys() - known:
+        raise ValueError(f"unknown setting {min(unknown)!r}; the settings are {', '.join(known)}")
+    columns = table.pop("text_columns", [])
+    if not isinstance(columns, list) or not all(isinstance(name, str) for name in columns):
+        raise ValueError("text_columns must be a list of column names")
+    gates = parse_gates(table.pop("gates", {}), field_names)
+    options = Options(**table, text_columns=tuple(columns), gates=gates)
+    limit = options.token_limit
+    if limit is not None and (type(limit) is not int or limit < 1):
+        raise ValueError("token_limit must be a positive integer")
+    if type(options.precision) is not float or not 0 < options.precision < 1:
+        raise ValueError("precision must be between 0 and 1, such as 0.95")
+    return options
 
 
 @dataclass(frozen=True)
@@ -75,3 +111,29 @@ def _find(location: str | Path, base: Path) -> Path:
         f"{folder}: {cause}. A suite is a folder with schema.json and test.jsonl, "
         f"or one of: {', '.join(sorted(built_in))}"
     )
+
+
+@dataclass(frozen=True)
+class _InMemory(Suite):
+    examples: tuple[Ticket, ...]
+
+    def has(self, split: str) -> bool:
+        return split == "dev" and bool(self.examples)
+
+    def read(self, split: str) -> tuple[Ticket, ...]:
+        if not self.has(split):
+            raise TicketproofError("no examples were given")
+        return self.examples
+
+
+def suite_in_memory(
+    schema: object, examples: Sequence[tuple[str, Mapping[str, Any]]], prompt: str | None
+) -> Suite:
+    contract = check_schema(deepcopy(schema), "the schema")
+    tickets = []
+    for number, (text, expected) in enumerate(examples, 1):
+        if problem := contract.problem(expected):
+            raise TicketproofError(f"example {number} does not fit the contract: {problem}")
+        tickets.append(Ticket(str(number), text, expected))
+    prompt, limit = prompt or build_prompt(contract), default_token_limit(contract)
+    return _InMemory("schema", Path(), contract, prompt, limit, Options(), tuple(tickets))

@@ -6,6 +6,7 @@ from ticketproof.suite.schema import Schema, branches, listed_values, types_of
 
 _MAX_LISTED = 300  # a longer enum would crowd the ticket out of the context
 _MAX_NESTING = 4
+_MAX_CHARACTERS = 20_000  # of a field
 _NOUNS = {
     "boolean": "true or false",
     "integer": "an integer",
@@ -17,8 +18,9 @@ _NOUNS = {
 
 def build_prompt(contract: Contract) -> str:
     fields = [
-        f"- {name}: {_describe(field.schema, contract.root)}. {field.description}".rstrip()
+        f"- {name}: {_describe_field(field.schema, contract.root)}. {field.description}".rstrip()
         for name, field in contract.fields.items()
+        if field.branches
     ]
     lines = [
         contract.description,
@@ -29,7 +31,17 @@ def build_prompt(contract: Contract) -> str:
     return "\n".join(filter(None, lines))
 
 
-def _describe(schema: Schema | bool, root: Schema, nesting: int = _MAX_NESTING) -> str:
+def _describe_field(schema: Schema, root: Schema) -> str:
+    """As deep as there is room for: a schema that holds itself grows at every level."""
+    text = _describe(schema, root, 1)
+    for nesting in range(2, _MAX_NESTING + 1):
+        if len(deeper := _describe(schema, root, nesting)) > _MAX_CHARACTERS:
+            break
+        text = deeper
+    return text
+
+
+def _describe(schema: Schema | bool, root: Schema, nesting: int) -> str:
     options = []
     for branch in branches(schema, root):
         if (values := listed_values(branch)) is None:

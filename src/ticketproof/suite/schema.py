@@ -122,6 +122,8 @@ def _merge(inner: Schema, outer: Schema) -> Schema:
     for keyword in (keyword for keyword in inner if keyword in outer and keyword in ASSERTIONS):
         if keyword == "required":
             merged[keyword] = list(dict.fromkeys(inner[keyword] + outer[keyword]))
+        elif keyword == "uniqueItems":
+            merged[keyword] = inner[keyword] or outer[keyword]
         elif keyword == "type":
             merged[keyword] = _shared_types(types_of(inner), types_of(outer))
         elif keyword in ("items", "additionalProperties"):

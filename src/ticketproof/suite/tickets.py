@@ -7,9 +7,9 @@ from typing import Any
 from unicodedata import normalize
 
 from ticketproof.errors import TicketproofError
+from ticketproof.files import read_objects
 from ticketproof.strict import compact
 from ticketproof.suite.contract import Contract
-from ticketproof.suite.jsonl import read_objects
 
 MAX_TEXT_CHARACTERS = 10_000_000
 MAX_ID_CHARACTERS = 200

@@ -78,8 +78,16 @@ class _Exact:
         if self._whole and isinstance(value, float):
             raise ValueError(f"{value} is not an integer")
         nested = self._listed and isinstance(value, dict | list)
-        if nested and not any(equal(value, listed, [], {}) for listed in self._listed or ()):
+        if nested and not any(_is_listed(value, listed) for listed in self._listed or ()):
             raise ValueError(f"{compact(value)} is not one of the listed values")
+
+
+def _is_listed(value: Any, listed: Any) -> bool:
+    """Equal, with no float where an integer is listed."""
+    if value != listed or not isinstance(listed, dict | list):
+        return bool(value == listed) and not (type(value) is float and type(listed) is int)
+    keys = listed if isinstance(listed, dict) else range(len(listed))
+    return all(_is_listed(value[key], listed[key]) for key in keys)
 
 
 def _with_definitions(schema: Schema, root: Schema) -> Schema:

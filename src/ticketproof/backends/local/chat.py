@@ -9,7 +9,7 @@ from jinja2 import TemplateError
 from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerFast
 
-from ticketproof.backends.base import Request
+from ticketproof.backends import Request
 from ticketproof.decoding.vocabulary import common_length
 from ticketproof.errors import TicketproofError
 from ticketproof.text import encodable

@@ -1,36 +1,44 @@
 """A loaded model, and the choice of how to decode with it."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from functools import lru_cache
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import filterfalse
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from transformers import PreTrainedModel
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from ticketproof.answer import Answer
-from ticketproof.backends.base import Request
+from ticketproof.backends import Request
 from ticketproof.backends.local.fast import decode_packed
-from ticketproof.backends.local.generation import Generation
-from ticketproof.backends.local.hardware import Hardware
-from ticketproof.backends.local.head import Head
+from ticketproof.backends.local.generation import Generation, decode_padded, logits_along, step
+from ticketproof.backends.local.hardware import Hardware, sizes_for
+from ticketproof.backends.local.kernels import Head, accelerate
 from ticketproof.backends.local.loading import load_model, load_tokenizer, loading
-from ticketproof.backends.local.packing import Packer
-from ticketproof.backends.local.padded import decode_padded
-from ticketproof.backends.local.probe import Probe, unscaled_length
-from ticketproof.backends.local.reference import logits_along, step
-from ticketproof.backends.local.sizes import sizes_for
-from ticketproof.backends.local.speedups import accelerate
+from ticketproof.backends.local.packing import Packer, Span
+from ticketproof.backends.local.ranking import Ranker
 from ticketproof.backends.local.ties import ROUNDING
-from ticketproof.decoding import State, Unconstrained, constrain
-from ticketproof.decoding.mask import Logits
+from ticketproof.decoding import State, Unconstrained, Vocabulary, constrain
+from ticketproof.decoding.mask import Logits, choose
 from ticketproof.decoding.vocabulary import common_length
 from ticketproof.suite import Contract
 
-Decoder = Callable[[tuple[int, ...], Sequence[Generation]], None]
+Decoder = Callable[[Sequence[Generation]], None]
 
 # Not cuDNN's, which builds a graph for each new shape, and nearly every pass has one.
 _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+_TEXT = "The parcel that I ordered last week has not come, and I was charged twice for it. " * 2
+_SHARED, _LENGTH, _READ = 4, 12, 3  # tokens of each of two tickets
+_COLUMNS = np.arange(1024)
 
 
 class Engine:
@@ -43,11 +51,12 @@ class Engine:
         self.packer: Packer | None = None
         with loading(folder):
             probe = Probe(self.model, self.vocabulary)
-        self.reach = probe.reach  # tokens; a longer prompt and answer are not packed
+        self.reach: float = probe.reach  # tokens; a longer prompt and answer are not packed
         if self.reach and not self._pack(probe, ROUNDING[hardware.dtype].margin):
             del self.model  # some of its modules were replaced
             self.model, self.reach = load_model(folder, hardware), 0
         self.first_state = lru_cache(16)(self._first_state)
+        self.ranker = lru_cache(4)(partial(Ranker, self))
         self._cache_of = lru_cache(1)(lambda prefix: step(self.model, list(prefix), None)[1])
 
     def start(self, request: Request) -> Generation:
@@ -63,27 +72,49 @@ class Engine:
         return generation
 
     @torch.inference_mode()
-    def answer(self, requests: Sequence[Request], decode: Decoder | None = None) -> list[Answer]:
+    def answer(self, requests: Sequence[Request]) -> list[Answer]:
         generations = [self.start(request) for request in requests]
-        for system in dict.fromkeys(request.system for request in requests):
-            pairs = zip(requests, generations, strict=True)
-            waiting = [g for r, g in pairs if r.system == system and not g.finish_reason]
-            prefix = self.chat.shared_prefix(system)
-            packed = [generation for generation in waiting if self.packs(generation)]
-            padded = [generation for generation in waiting if not self.packs(generation)]
-            with sdpa_kernel(_ATTENTION_KERNELS):
-                if self.packer:
-                    with self.packer.attending():
-                        for wave in self._packed_waves(packed, len(prefix)):
-                            self._within_memory(decode or self._decode, prefix, wave)
-                for wave in self._padded_waves(padded):
-                    self._within_memory(decode or self._decode, prefix, wave)
+        groups = defaultdict(list)
+        for request, generation in zip(requests, generations, strict=True):
+            if not generation.finish_reason:
+                ranker = self.ranker(replace(request, text="")) if request.ranked else None
+                groups[request.system, ranker].append(generation)
+        with sdpa_kernel(_ATTENTION_KERNELS):
+            for (system, ranker), group in groups.items():
+                prefix = self.chat.shared_prefix(system)
+                decode = partial(ranker.decode if ranker else self._decode, prefix)
+                with self.packer.attending() if self.packer else nullcontext():
+                    for wave in self._packed_waves(list(filter(self.packs, group)), len(prefix)):
+                        self._within_memory(decode, wave)
+                for wave in self._padded_waves(list(filterfalse(self.packs, group))):
+                    self._within_memory(decode, wave)
         return [generation.answer() for generation in generations]
+
+    def shortfall(self, request: Request, answer: Answer) -> float:
+        """The most that a token of `answer` lies below the best permitted one, in logits.
+
+        It is infinite if decoding could not have given this answer at all.
+        """
+        vocabulary, generation = self.vocabulary, self.start(request)
+        tokens = list(answer.token_ids or vocabulary.encode(answer.raw))
+        if generation.error or max(tokens, default=0) >= vocabulary.size:
+            return math.inf
+        if request.ranked:  # a score is a difference of two likelihoods, with twice their rounding
+            return self.ranker(replace(request, text="")).shortfall(generation, tuple(tokens)) / 2
+        worst = 0.0
+        for index, logits in enumerate(self._replay(request, tokens)):
+            token = tokens[index] if index < len(tokens) else max(vocabulary.eos, key=logits.item)
+            if generation.finish_reason or not generation.state.permits(token):
+                break
+            worst = max(worst, logits[choose(generation.state, logits)] - logits[token])
+            generation.push(token)
+        replayed = (vocabulary.decode(generation.tokens), generation.finish_reason)
+        return float(worst) if replayed == (answer.raw, answer.finish_reason) else math.inf
 
     def packs(self, generation: Generation) -> bool:
         return generation.longest <= self.reach
 
-    def replay(self, request: Request, tokens: list[int]) -> Logits:
+    def _replay(self, request: Request, tokens: list[int]) -> Logits:
         """The reference path's logits along an answer. It shares nothing with the packer."""
         prompt, prefix = self.chat.encode(request), self.chat.shared_prefix(request.system)
         within_reach = len(prompt) + len(tokens) < self.reach
@@ -91,7 +122,7 @@ class Engine:
             return logits_along(self.model, prompt[len(prefix) :], tokens, self._cache_of(prefix))
         return logits_along(self.model, prompt, tokens, None)
 
-    def _pack(self, probe: Probe, margin: float) -> bool:
+    def _pack(self, probe: "Probe", margin: float) -> bool:
         """Take the fast path, if it gives this model's own logits."""
         with suppress(Exception):  # an architecture that it does not suit may raise anything
             accelerate(self.model.get_decoder())
@@ -140,13 +171,11 @@ class Engine:
             return Unconstrained(self.vocabulary.size)
         return constrain(contract, self.vocabulary)
 
-    def _within_memory(
-        self, decode: Decoder, prefix: tuple[int, ...], wave: Sequence[Generation]
-    ) -> None:
+    def _within_memory(self, decode: Decoder, wave: Sequence[Generation]) -> None:
         """Decode a wave, in halves if the device runs out of memory."""
         starts = [generation.state for generation in wave]
         try:
-            return decode(prefix, wave)
+            return decode(wave)
         except RuntimeError as error:  # retry outside the handler, which holds the tensors
             # Only CUDA has a class for it.
             if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
@@ -157,5 +186,45 @@ class Engine:
             generation.restart(state)
         if len(wave) == 1:
             return wave[0].fail(f"the device ran out of memory on {len(wave[0].prompt):,} tokens")
-        self._within_memory(decode, prefix, wave[: len(wave) // 2])
-        self._within_memory(decode, prefix, wave[len(wave) // 2 :])
+        self._within_memory(decode, wave[: len(wave) // 2])
+        self._within_memory(decode, wave[len(wave) // 2 :])
+
+
+class Probe:
+    """What the model makes of two short tickets, before anything in it is replaced."""
+
+    @torch.inference_mode()
+    def __init__(self, model: PreTrainedModel, vocabulary: Vocabulary) -> None:
+        tokens = list(vocabulary.encode(_TEXT))
+        self._tickets = [tokens[:_LENGTH], tokens[:_SHARED] + tokens[_SHARED - _LENGTH :]]
+        self._columns = _COLUMNS[: vocabulary.size]
+        output = model(torch.tensor(self._tickets, device=model.device), use_cache=True)
+        self._logits = output.logits[:, -_READ:].flatten(0, 1).float().cpu().numpy()
+        layers = getattr(getattr(output, "cache", None), "layers", [None])
+        # A state-space or convolutional layer would carry one ticket's state into the next.
+        plain = {type(layer) for layer in layers} <= {DynamicLayer, DynamicSlidingWindowLayer}
+        windows = [getattr(layer, "sliding_window", math.inf) for layer in layers]
+        # The longest sequence that can be packed: within it, no token is out of any window.
+        self.reach = min(*windows, unscaled_length(model))
+        if not (plain and model.is_backend_compatible() and self.reach >= _LENGTH):
+            self.reach = 0
+
+    @torch.inference_mode()
+    def agrees(self, packer: Packer, head: Head, margin: float) -> bool:
+        """Whether both tickets, side by side and in two passes, get the model's own logits."""
+        with packer.attending():
+            packer.begin(tuple(self._tickets[0][:_SHARED]))
+            pairs = [(packer.context(ticket), ticket) for ticket in self._tickets]
+            packer.run([Span(context, ticket[len(context) : -_READ]) for context, ticket in pairs])
+            hidden = packer.run([Span(c, ticket[-_READ:], range(_READ)) for c, ticket in pairs])
+        logits = np.stack(head.logits(hidden, [self._columns] * len(hidden)))
+        error = logits - self._logits[:, self._columns]
+        return bool(np.sqrt(np.mean(error**2)) <= margin / 2)
+
+
+def unscaled_length(model: PreTrainedModel) -> float:
+    """Past this, LongRoPE moves every position of a batch to suit its longest sequence."""
+    rope: Any = getattr(model.config.get_text_config(), "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        return int(rope["original_max_position_embeddings"])
+    return math.inf

@@ -1,17 +1,39 @@
-"""Greedy decoding of a batch, asking the model only where it has a choice."""
+"""Greedy decoding of a packed batch, asking the model only where it has a choice."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from ticketproof.backends.local.drafts import Drafter
 from ticketproof.backends.local.generation import Generation
-from ticketproof.backends.local.head import Head
+from ticketproof.backends.local.kernels import Head
 from ticketproof.backends.local.packing import Context, Packer, Span
 from ticketproof.decoding import DecodingError, State
 
+_ORDERS = (6, 3, 2)  # tokens of context, longest first
+
 _MAX_GUESSES = 8
 _WORTH_A_TOKEN = 0.8  # the chance that a draft must have when the pass is full
+
+
+class Drafter:
+    """Counts what followed each few tokens: in the prompts, and in the batch's answers so far."""
+
+    def __init__(self) -> None:
+        self._followers: defaultdict[tuple[int, ...], Counter[int]] = defaultdict(Counter)
+
+    def learn(self, sequence: Sequence[int], start: int = 0) -> None:
+        for order in _ORDERS:
+            for end in range(max(start, order), len(sequence)):
+                self._followers[tuple(sequence[end - order : end])][sequence[end]] += 1
+
+    def guess(self, sequence: Sequence[int]) -> tuple[int, float] | None:
+        """The likeliest next token, and roughly how often such a guess is right."""
+        for order in _ORDERS:
+            if followers := self._followers.get(tuple(sequence[-order:])):
+                [(token, count)] = followers.most_common(1)
+                return token, count / (followers.total() + 1 / order**2 * 4)
+        return None
 
 
 @dataclass

@@ -1,6 +1,17 @@
-"""One answer in the making. Every decoding loop fills these."""
+"""One answer in the making, and the plain loops that fill it: alone, or in a padded batch."""
 
+from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
+
+import torch
+from transformers import (
+    Cache,
+    GenerationConfig,
+    LogitsProcessor,
+    LogitsProcessorList,
+    PreTrainedModel,
+)
 
 from ticketproof.answer import Answer, Confidence, FinishReason
 from ticketproof.decoding import DecodingError, State, Vocabulary
@@ -69,3 +80,61 @@ class Generation:
             token_ids=None if self.vocabulary.encode(raw) == tokens else tokens,
             confidence=self.confidence,
         )
+
+
+def decode_one(model: PreTrainedModel, generation: Generation) -> None:
+    unseen, cache = generation.prompt, None
+    while not generation.finish_reason:
+        logits, cache = step(model, unseen, cache)
+        generation.push_best(logits)
+        unseen = generation.tokens[-1:]
+
+
+@torch.inference_mode()
+def step(model: PreTrainedModel, unseen: list[int], cache: Cache | None) -> tuple[Logits, Cache]:
+    tokens = torch.tensor([unseen], device=model.device)
+    output = model(tokens, cache=cache, use_cache=True, logits_to_keep=1)
+    return output.logits[0, -1].float().cpu().numpy(), output.cache
+
+
+@torch.inference_mode()
+def logits_along(
+    model: PreTrainedModel, unseen: list[int], tokens: list[int], cache: Cache | None
+) -> Logits:
+    """The logits before each of `tokens`, and after the last: [len(tokens) + 1, vocabulary]."""
+    count = len(tokens) + 1
+    sequence = torch.tensor([unseen + tokens], device=model.device)
+    logits: torch.Tensor = model(sequence, cache=deepcopy(cache), logits_to_keep=count).logits
+    return logits[0, -count:].float().cpu().numpy()
+
+
+class _Steering(LogitsProcessor):
+    """Lets each generation choose, then leaves `generate` only that token."""
+
+    def __init__(self, generations: Sequence[Generation], eos: int) -> None:
+        self._generations = generations
+        self._eos = eos
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        chosen = []
+        for generation, logits in zip(self._generations, scores.float().cpu().numpy(), strict=True):
+            if not generation.finish_reason:
+                generation.push_best(logits)
+            chosen.append([self._eos if generation.finish_reason else generation.tokens[-1]])
+        index = torch.tensor(chosen, device=scores.device)
+        return torch.full_like(scores, -torch.inf).scatter(1, index, 0.0)
+
+
+def decode_padded(model: PreTrainedModel, generations: Sequence[Generation]) -> None:
+    eos = min(generations[0].vocabulary.eos)
+    width = max(len(generation.prompt) for generation in generations)
+    padded = [[-1] * (width - len(g.prompt)) + g.prompt for g in generations]
+    tokens = torch.tensor(padded, device=model.device)
+    model.generate(  # type: ignore[operator]
+        tokens.where(tokens >= 0, eos),
+        attention_mask=(tokens >= 0).long(),
+        logits_processor=LogitsProcessorList([_Steering(generations, eos)]),
+        generation_config=GenerationConfig(
+            max_new_tokens=max(g.limit for g in generations), eos_token_id=eos, pad_token_id=eos
+        ),
+    )

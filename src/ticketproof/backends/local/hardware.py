@@ -1,25 +1,26 @@
-"""Choosing the device and dtype. The choice is remembered, so a cached run needs no torch."""
+"""The device and dtype, and how much work goes together on each kind of device.
 
-import json
+torch is asked only where there may be a GPU, so elsewhere a cached run does without it.
+"""
+
 import os
 import platform
 import re
-import sys
+import shutil
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from importlib.metadata import version
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from ticketproof.errors import TicketproofError
-from ticketproof.files import cache_folder, digest, write_text
 from ticketproof.text import first_line
 
 DTYPES = ("bfloat16", "float16", "float32")
 _SPELLINGS = {"bf16": "bfloat16", "fp16": "float16", "half": "float16", "fp32": "float32"}
 _WEIGHTS_SHARE = 2 / 3  # of a device's memory; keys, values and the rest need the remainder
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
 
 # Read as torch loads. Its threads otherwise spin so long for one another that a single busy core
 # slows a run several times over.
@@ -51,8 +52,7 @@ def choose_hardware(device: str, dtype: str, parameters: float = 0) -> Hardware:
         raise TicketproofError(f"unknown dtype {dtype!r}; use auto, {', '.join(DTYPES)}")
     found = _find(device)
     if dtype == "auto":
-        memory = main_memory() if found.name == "cpu" else found.memory
-        dtype = "float32" if 4 * parameters <= _WEIGHTS_SHARE * memory else found.half
+        dtype = "float32" if 4 * parameters <= _WEIGHTS_SHARE * found.memory else found.half
     return Hardware(found.name, dtype, found.processor)
 
 
@@ -61,17 +61,6 @@ def main_memory() -> int:
     with suppress(OSError, ValueError):  # psutil sees the whole host
         return min(total, int(_CONTAINER_LIMIT.read_text()))
     return total
-
-
-def _find(device: str) -> _Device:
-    memo = cache_folder() / "hardware" / digest([device, _machine_state()])
-    if "torch" not in sys.modules:
-        with suppress(OSError, ValueError):
-            return _Device(**json.loads(memo.read_bytes()))
-    found = _probe(device)
-    with suppress(OSError):
-        write_text(memo, json.dumps(asdict(found)))
-    return found
 
 
 def why_no_cuda() -> str | None:
@@ -88,24 +77,14 @@ def why_no_cuda() -> str | None:
     return None
 
 
-def _machine_state() -> list[object]:
-    """What must change for torch to see other hardware."""
-    return [
-        platform.node(),
-        round(psutil.boot_time() / 60),
-        sys.prefix,
-        version("torch"),
-        os.environ.get("CUDA_VISIBLE_DEVICES"),
-        sorted(map(str, Path("/dev").glob("nvidia[0-9]*"))),
-    ]
-
-
-def _probe(device: str) -> _Device:
+def _find(device: str) -> _Device:
+    if device == "cpu" or (device == "auto" and not _may_have_gpu()):
+        return _Device("cpu", _processor(), main_memory(), "bfloat16")
     import torch
 
     if device == "auto":
         present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-        device = next(filter(present.get, present), "cpu")
+        return _find(next(filter(present.get, present), "cpu"))
     if device.startswith("cuda"):
         if problem := why_no_cuda():
             raise TicketproofError(f"the device {device} is not usable: {problem}")
@@ -115,9 +94,37 @@ def _probe(device: str) -> _Device:
         return _Device(
             device, gpu.name, gpu.total_memory, "bfloat16" if gpu.major >= 8 else "float16"
         )
+    if not torch.backends.mps.is_available():
+        raise TicketproofError("the device mps is not usable: it needs a Mac with Metal")
+    return _Device(device, "Apple GPU", torch.mps.recommended_max_memory(), "bfloat16")
+
+
+def _may_have_gpu() -> bool:
+    drivers = any(Path("/dev", name).exists() for name in ("nvidiactl", "kfd", "dxg", "nvhost-gpu"))
+    return drivers or platform.system() == "Darwin" or bool(shutil.which("nvidia-smi"))
+
+
+def _processor() -> str:
+    with suppress(OSError):
+        if name := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            return name[1].strip()
+    return platform.processor() or platform.machine()
+
+
+@dataclass(frozen=True)
+class Sizes:
+    batch: int  # tickets
+    wave_tokens: int  # held in memory at once; a batch of long tickets goes in waves
+    pass_tokens: int  # in one forward pass
+    piece_tokens: int  # of one ticket in one attention call
+    group_area: int  # queries times keys in one attention call
+    spare_tokens: int  # a pass this small waits for memory, so drafts ride along for free
+
+
+def sizes_for(device: str) -> Sizes:
+    # A CPU wants work that stays in its caches; a GPU wants few, large calls.
+    if device == "cpu":
+        return Sizes(64, 24_000, 512, 256, 2048, 32)
     if device == "mps":
-        if not torch.backends.mps.is_available():
-            raise TicketproofError("the device mps is not usable: it needs a Mac with Metal")
-        return _Device(device, "Apple GPU", torch.mps.recommended_max_memory(), "bfloat16")
-    processor = str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
-    return _Device(device, processor, main_memory(), "bfloat16")
+        return Sizes(64, 24_000, 2048, 1024, 1 << 20, 128)
+    return Sizes(256, 96_000, 8192, 2048, 1 << 23, 1024)

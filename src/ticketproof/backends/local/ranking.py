@@ -4,35 +4,104 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from transformers import Cache, PreTrainedModel
 
 from ticketproof import strict
 from ticketproof.answer import Confidence
-from ticketproof.backends.base import Request
-from ticketproof.backends.local.engine import Engine
-from ticketproof.backends.local.generation import Generation
-from ticketproof.backends.local.readers import PackedReader, PlainReader, Reader
+from ticketproof.backends import Request
+from ticketproof.backends.local.generation import Generation, step
+from ticketproof.backends.local.kernels import Head
+from ticketproof.backends.local.packing import Context, Packer, Span
 from ticketproof.decoding import DecodingError
 from ticketproof.decoding.candidates import Candidates, Path, candidates, fields_done, normalised
-from ticketproof.decoding.mask import Logits, choose
+from ticketproof.decoding.mask import Logits, Tokens, choose
 from ticketproof.suite import Contract
 from ticketproof.suite.schema import walk
+
+if TYPE_CHECKING:
+    from ticketproof.backends.local.engine import Engine
+
+Question: TypeAlias = tuple[Generation, dict[Path, Tokens]]  # forks ahead of what is written
 
 MAX_VALUES = 1000  # a field with more is decoded greedily
 PRIOR_WEIGHT = 0.7  # of a value's likelihood on an empty ticket; chosen on dev splits
 _REMEMBERED_PRIORS = 4096
 
-Scores = NDArray[np.float64]
+LogLikelihoods = NDArray[np.float64]
+
+
+class Reader(Protocol):
+    def read(self, questions: Sequence[Question]) -> list[list[Logits]]: ...
+
+
+class PackedReader:
+    """One pass for all the forks of all the tickets: each token sees only its ancestors."""
+
+    def __init__(self, packer: Packer, head: Head, prefix: Path) -> None:
+        packer.begin(prefix)
+        self._packer = packer
+        self._head = head
+        self._contexts: dict[Generation, Context] = {}
+
+    def read(self, questions: Sequence[Question]) -> list[list[Logits]]:
+        spans = []
+        for generation, forks in questions:
+            if generation not in self._contexts:
+                self._contexts[generation] = self._packer.context(generation.prompt)
+            context = self._contexts[generation]
+            *unseen, root = (generation.prompt + generation.tokens)[len(context) :]
+            paths = sorted({fork[:length] for fork in forks for length in range(len(fork) + 1)})
+            index = {path: number for number, path in enumerate(paths)}
+            tokens = [path[-1] if path else root for path in paths]
+            parents = [index[path[:-1]] if path else -1 for path in paths]
+            spans += [
+                Span(context, unseen),
+                Span(context, tokens, [index[f] for f in forks], parents),
+            ]
+        hidden = self._packer.run(spans)
+        for generation, _ in questions:
+            self._contexts[generation].rewind(len(generation.prompt) + len(generation.tokens))
+        allowed = [tokens for _, forks in questions for tokens in forks.values()]
+        logits = iter(self._head.logits(hidden, allowed))
+        return [list(islice(logits, len(forks))) for _, forks in questions]
+
+
+class PlainReader:
+    """One ticket and one token at a time, on any architecture."""
+
+    def __init__(self, model: PreTrainedModel) -> None:
+        self._model = model
+
+    def read(self, questions: Sequence[Question]) -> list[list[Logits]]:
+        answers = []
+        for generation, forks in questions:
+            found = self._walk(list(forks), (), generation.prompt + generation.tokens, None)
+            answers.append([found[path][tokens] for path, tokens in forks.items()])
+        return answers
+
+    def _walk(
+        self, forks: list[Path], path: Path, unseen: list[int], cache: Cache | None
+    ) -> dict[Path, Logits]:
+        logits, cache = step(self._model, unseen, deepcopy(cache))
+        found = {path: logits}
+        depth = len(path)
+        for token in {fork[depth] for fork in forks if fork[:depth] == path and fork != path}:
+            found |= self._walk(forks, (*path, token), [token], cache)
+        return found
 
 
 class Ranker:
     """For requests that differ from `sample` in their text alone."""
 
-    def __init__(self, engine: Engine, sample: Request) -> None:
+    def __init__(self, engine: "Engine", sample: Request) -> None:
         assert sample.contract
         self._engine = engine
         self._blank = engine.start(replace(sample, text=""))
@@ -41,7 +110,7 @@ class Ranker:
         skippable = sum(not field.required for field in contract.fields.values())
         self._listed = {n for n in range(len(listed)) if all(listed[n : n + 1 + skippable])}
         self._candidates = lru_cache(256)(candidates)
-        self._priors: dict[tuple[type, Path], Scores] = {}
+        self._priors: dict[tuple[type, Path], LogLikelihoods] = {}
 
     def decode(self, prefix: Path, generations: Sequence[Generation]) -> None:
         engine = self._engine
@@ -94,7 +163,7 @@ class Ranker:
 
     def _scores(
         self, reader: Reader, generation: Generation, logits: list[Logits], also: int | None = None
-    ) -> tuple[list[Path], Scores]:
+    ) -> tuple[list[Path], LogLikelihoods]:
         """What may come next, with log-probabilities. In an open field: the best, and `also`."""
         tree, state = self._tree(generation), generation.state
         if tree.values:
@@ -105,7 +174,7 @@ class Ranker:
         tokens += [also] if also is not None and state.permits(also) else []
         return [(token,) for token in tokens], normalised(logits[0])[allowed.searchsorted(tokens)]
 
-    def _prior(self, reader: Reader, generation: Generation, tree: Candidates) -> Scores:
+    def _prior(self, reader: Reader, generation: Generation, tree: Candidates) -> LogLikelihoods:
         """How much the model likes each value whatever the ticket. It is read in a pass of its
         own, so that it is the same whichever batch needs it first."""
         key = (type(reader), tuple(generation.tokens))

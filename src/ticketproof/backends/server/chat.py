@@ -1,16 +1,29 @@
-"""The chat completion: the study's request, and a strict reading of the reply."""
+"""The chat completion: the study's request, with no live control token, and a strict reading."""
 
+import re
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
-from ticketproof import strict
 from ticketproof.answer import Answer, FinishReason
-from ticketproof.backends.base import Request
-from ticketproof.backends.server.client import Client, Failure, dig
+from ticketproof.backends import Request
+from ticketproof.backends.server.client import Client, Failure, get_path
 from ticketproof.suite import Contract
 
 SAMPLING = {"temperature": 0, "seed": 17}
 NOT_ENFORCED = "the server did not enforce the schema"
 _FINISH_REASONS: dict[str, FinishReason] = {"stop": "eos", "length": "length"}
+
+_BRACKETED = re.compile(r"<[^\s<>\[\]]{1,80}>|\[[^\s<>\[\]]{1,80}\]")
+_WELL_KNOWN = re.compile(
+    r"""
+      <[|｜].*> | <.*[|｜]>
+    | </?( s | bos | eos | unk | pad | sop | think | tool_call | tool_response
+         | (start|end)_of_\w+ | (extra_id|SPECIAL)_\d+ | seed:\w+ )>
+    | \[/?( INST | SYSTEM_PROMPT | AVAILABLE_TOOLS | TOOL_[A-Z]+ | THINK | gMASK )\]
+    """,
+    re.VERBOSE,
+)
 
 
 def write_body(request: Request, model: str) -> dict[str, Any]:
@@ -33,10 +46,12 @@ def write_body(request: Request, model: str) -> dict[str, Any]:
 
 def read_reply(reply: Any, contract: Contract | None, client: Client) -> Answer:
     """The answer in `reply`, unrepaired, or `Failure`."""
-    if not isinstance(choice := dig(reply, "choices", 0), dict):
+    if not isinstance(choice := get_path(reply, "choices", 0), dict):
         raise Failure(f"the reply has no choices: {client.quote(reply)}")
-    raw, reason = dig(choice, "message", "content"), choice.get("finish_reason")
-    thought = dig(choice, "message", "reasoning") or dig(choice, "message", "reasoning_content")
+    raw, reason = get_path(choice, "message", "content"), choice.get("finish_reason")
+    thought = get_path(choice, "message", "reasoning") or get_path(
+        choice, "message", "reasoning_content"
+    )
     if not isinstance(raw, str):
         cause = "the model only reasoned" if thought else client.quote(choice.get("message"))
         raise Failure(f"the reply's content is {'null' if raw is None else 'not text'}: {cause}")
@@ -45,7 +60,7 @@ def read_reply(reply: Any, contract: Contract | None, client: Client) -> Answer:
     if not (finish_reason := _FINISH_REASONS.get(str(reason))):
         raise Failure(f"the reply's finish_reason is {client.quote(reason)}, not stop or length")
     notes = ["the server set the model's reasoning apart from its answer"] if thought else []
-    if contract and finish_reason == "eos" and not _fits(raw, contract):
+    if contract and finish_reason == "eos" and not contract.read(raw).fits:
         notes.append(NOT_ENFORCED)
     return Answer(
         client.conceal(raw),
@@ -58,12 +73,28 @@ def read_reply(reply: Any, contract: Contract | None, client: Client) -> Answer:
 
 def count(reply: Any, *path: str) -> int | None:
     """A count in a reply. Servers that keep none leave it out, or write 0."""
-    value = dig(reply, *path)
+    value = get_path(reply, *path)
     return value if type(value) is int and 0 < value < 1 << 32 else None
 
 
-def _fits(raw: str, contract: Contract) -> bool:
-    try:
-        return contract.fits(strict.decode(raw))
-    except ValueError:
-        return False
+def defuse(
+    request: Request, whole_tokens: Callable[[list[str]], Collection[str]]
+) -> tuple[Request, tuple[str, ...]]:
+    """`request` with a space inside each control token, and the note that says so.
+
+    `whole_tokens` picks the words that the model's own tokenizer reads as one token.
+    """
+    texts = [request.text, *(text for example in request.examples for text in example)]
+    words = sorted({word for text in texts for word in _BRACKETED.findall(text)})
+    control = set(filter(_WELL_KNOWN.fullmatch, words))
+    if doubtful := [word for word in words if word not in control and re.search(r"\w", word)]:
+        control.update(whole_tokens(doubtful))
+    if not control:
+        return request, ()
+
+    def split(text: str) -> str:
+        return _BRACKETED.sub(lambda m: f"{m[0][0]} {m[0][1:]}" if m[0] in control else m[0], text)
+
+    examples = tuple((split(text), split(answer)) for text, answer in request.examples)
+    note = f"control tokens were defused with a space: {' '.join(sorted(control)[:5])}"
+    return replace(request, text=split(request.text), examples=examples), (note,)

@@ -1,14 +1,20 @@
 """JSON over HTTP with one server, within a deadline and a size limit."""
 
+import io
 import json
 import os
 import re
+import socket
+import time
+from http.client import HTTPResponse
 from typing import Any
 
 import requests
 import urllib3
+from requests.adapters import HTTPAdapter
+from urllib3 import HTTPConnectionPool, HTTPSConnectionPool
+from urllib3.connection import HTTPConnection, HTTPSConnection
 
-from ticketproof.backends.server.deadline import DeadlineAdapter
 from ticketproof.errors import TicketproofError
 from ticketproof.text import printable
 
@@ -48,7 +54,7 @@ def read_key() -> str:
     return key
 
 
-def dig(value: Any, *path: str | int) -> Any:
+def get_path(value: Any, *path: str | int) -> Any:
     """What lies at `path` in a reply of any shape, or None."""
     try:
         for step in path:
@@ -59,7 +65,7 @@ def dig(value: Any, *path: str | int) -> Any:
 
 
 def listed(reply: Any, key: str) -> list[Any]:
-    return items if isinstance(items := dig(reply, key), list) else []
+    return items if isinstance(items := get_path(reply, key), list) else []
 
 
 class Client:
@@ -145,7 +151,7 @@ def _complaint(text: str) -> object:
     except (ValueError, RecursionError):
         return text
     places = [("error", "message"), ("error",), ("message",), ("detail",)]
-    return next(filter(None, (dig(body, *place) for place in places)), text)
+    return next(filter(None, (get_path(body, *place) for place in places)), text)
 
 
 def _first_cause(error: BaseException) -> BaseException:
@@ -153,3 +159,49 @@ def _first_cause(error: BaseException) -> BaseException:
     while type(error).__module__.startswith(("requests", "urllib3")) and error.__context__:
         error = error.__context__
     return error
+
+
+class DeadlineAdapter(HTTPAdapter):
+    """Send with `timeout=urllib3.Timeout(total=...)`."""
+
+    def init_poolmanager(self, *args: Any, **kwargs: Any) -> None:
+        super().init_poolmanager(*args, **kwargs)
+        self.poolmanager.pool_classes_by_scheme = {"http": _Pool, "https": _SecurePool}
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, sock: socket.socket) -> None:
+        self._socket = sock
+        self._file = sock.makefile("rb", buffering=0)
+        # urllib3 has just given the socket what is left of the total.
+        self._deadline = time.monotonic() + (sock.gettimeout() or 0)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int | None:
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        self._socket.settimeout(left)
+        return self._file.readinto(buffer)
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
+class _Response(HTTPResponse):
+    def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
+        super().__init__(sock, *args, **kwargs)
+        self.fp.close()
+        self.fp = io.BufferedReader(_Reader(sock))
+
+
+class _Pool(HTTPConnectionPool):
+    class ConnectionCls(HTTPConnection):
+        response_class = _Response
+
+
+class _SecurePool(HTTPSConnectionPool):
+    class ConnectionCls(HTTPSConnection):
+        response_class = _Response

@@ -2,18 +2,30 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from ticketproof.answer import Answer
-from ticketproof.backends.base import Request
-from ticketproof.backends.server.chat import NOT_ENFORCED, count, read_reply, write_body
-from ticketproof.backends.server.client import Client, Failure, Unreachable, dig, listed
-from ticketproof.backends.server.context import check_whole
-from ticketproof.backends.server.control import defuse
-from ticketproof.backends.server.survey import OTHER, Survey, ask_context, standing_problem
+from ticketproof.backends import Request
+from ticketproof.backends.server.chat import NOT_ENFORCED, count, defuse, read_reply, write_body
+from ticketproof.backends.server.client import (
+    KEY_VARIABLE,
+    Client,
+    Failure,
+    Rejected,
+    TimedOut,
+    Unreachable,
+    get_path,
+    listed,
+)
 from ticketproof.errors import TicketproofError
+
+READY_SECONDS = 600
+POLL_SECONDS = 0.05
+OTHER = "OpenAI-compatible"
+_KINDS = {"llamacpp": "llama.cpp", "vllm": "vLLM"}  # by a model's `owned_by`
 
 WARM_UPS = 2
 # Greedy and repeatable, whatever the server's defaults. Others may refuse keys they do not know.
@@ -22,6 +34,79 @@ _EXTRAS: dict[str, dict[str, Any]] = {
     "vLLM": {"repetition_penalty": 1.0},
 }
 
+_SMALLEST_CONTEXT = 512  # below it, a low count is poor bookkeeping rather than a cut
+
+
+@dataclass(frozen=True)
+class ServerInfo:
+    kind: str
+    model: str = "default"
+    context: int | None = None  # tokens
+
+
+def ask_info(client: Client, model: str | None) -> ServerInfo:
+    try:
+        _wait_while_loading(client)
+        cards = listed(client.call(f"{client.api}/models"), "data")
+    except Unreachable as failure:
+        raise TicketproofError(f"{failure}. Is the server running?") from None
+    except TimedOut as failure:
+        raise TicketproofError(f"{client.url} {failure}") from None
+    except Failure as failure:
+        if model is None and isinstance(failure, Rejected) and failure.status in (401, 403):
+            raise TicketproofError(standing_problem(failure, client.url)) from None
+        cards = []  # a gateway may offer nothing but completions
+    by_name = {client.conceal(name): c for c in cards if isinstance(name := get_path(c, "id"), str)}
+    kind = _KINDS.get(str(get_path(cards, 0, "owned_by")), OTHER)
+    if len(by_name) == 1 and (model is None or kind == "llama.cpp"):
+        [model] = by_name  # llama.cpp answers with its one model, whatever name is asked for
+    elif model is None and by_name:
+        names = client.quote(", ".join(by_name))
+        raise TicketproofError(f"{client.url} serves several models; name one of {names}")
+    card = by_name.get(model or "")
+    context = count(card, "max_model_len") or count(card, "meta", "n_ctx")
+    return ServerInfo(kind, model or ServerInfo.model, context)
+
+
+def ask_context(client: Client, model: str) -> int | None:
+    """Ollama's context size, which it tells only once the model is loaded."""
+    with suppress(Failure):
+        for loaded in listed(client.call(f"{client.root}/api/ps"), "models"):
+            if str(get_path(loaded, "name")).lower() in (model.lower(), f"{model.lower()}:latest"):
+                return count(loaded, "context_length")
+    return None
+
+
+def standing_problem(failure: Failure | None, url: str) -> str | None:
+    """What to tell the user, if every ticket would meet `failure`."""
+    if isinstance(failure, Unreachable):
+        return str(failure)
+    if isinstance(failure, Rejected):
+        if failure.status in (401, 403):
+            return f"{url} answered {failure}. Set {KEY_VARIABLE} to its API key"
+        if failure.status in (404, 405) or failure.status < 400:
+            return f"{url} answered {failure}. Check the URL and the model's name"
+    return None
+
+
+def is_loading(client: Client) -> bool:
+    """Only 503 means so: Ollama has no `/health`, and vLLM's is empty."""
+    try:
+        client.call(f"{client.root}/health")
+    except (Unreachable, TimedOut):
+        raise
+    except Failure as failure:
+        return isinstance(failure, Rejected) and failure.status == 503
+    return False
+
+
+def _wait_while_loading(client: Client) -> None:
+    deadline = time.monotonic() + READY_SECONDS
+    while is_loading(client):
+        if time.monotonic() > deadline:
+            raise TicketproofError(f"{client.url} is still not ready after {READY_SECONDS} s")
+        time.sleep(POLL_SECONDS)
+
 
 class Stopped(Unreachable):
     transient = False  # nobody will start our own server again
@@ -29,11 +114,11 @@ class Stopped(Unreachable):
 
 class Endpoint:
     def __init__(
-        self, client: Client, served: Survey, last_words: Callable[[], str] | None = None
+        self, client: Client, served: ServerInfo, log_tail: Callable[[], str] | None = None
     ) -> None:
         self.client = client
         self.served = served
-        self._last_words = last_words  # of a server that we started
+        self._log_tail = log_tail  # of a server that we started
         self._in_use = False
 
     def warm_up(self, sample: Request) -> None:
@@ -65,8 +150,8 @@ class Endpoint:
         return replace(answer, seconds=seconds, notes=notes + answer.notes), None
 
     def _explain(self, failure: Failure, request: Request) -> Failure:
-        if isinstance(failure, Unreachable) and self._last_words:
-            return Stopped(self._last_words())
+        if isinstance(failure, Unreachable) and self._log_tail:
+            return Stopped(self._log_tail())
         if request.contract and "Failed to parse input" in str(failure):
             # llama.cpp goes on without a grammar that fails to compile, then trips on the text.
             return Failure(f"{NOT_ENFORCED}: {failure}")
@@ -88,6 +173,27 @@ class Endpoint:
             some = words[start : start + 200]
             body = {"model": self.served.model, "content": "\n".join(some), "with_pieces": True}
             reply = self.client.call(f"{self.client.root}/tokenize", body)
-            pieces = [dig(token, "piece") for token in listed(reply, "tokens")]
+            pieces = [get_path(token, "piece") for token in listed(reply, "tokens")]
             found |= {word for word in some if word in pieces}
         return found
+
+
+def check_whole(
+    request: Request, read: int, served: ServerInfo, recount: Callable[[], int | None]
+) -> None:
+    """Raise unless `read` tokens can be the whole prompt. `recount` reads a longer prompt."""
+    texts = [request.system, request.text, *(text for pair in request.examples for text in pair)]
+    words = sum(len(text.split()) for text in texts)  # a word takes at least one token
+    if words > max(read, _SMALLEST_CONTEXT):
+        raise _cut(f"it read {read} tokens of at least {words}")
+    if served.context is None:
+        return
+    # llama.cpp and vLLM refuse. Ollama cuts to the context or, in later releases, to about half
+    # of it: either way, the count then stays the same when the ticket grows.
+    may_be_cut = served.kind == OTHER and read >= served.context // 2
+    if read >= served.context or (may_be_cut and recount() == read):
+        raise _cut(f"it read {read} tokens, and its context holds {served.context}")
+
+
+def _cut(evidence: str) -> Failure:
+    return Failure(f"the ticket is too long, and the server cut the prompt: {evidence}")

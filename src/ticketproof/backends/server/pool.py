@@ -3,13 +3,16 @@
 import math
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import Future
 from dataclasses import replace
+from multiprocessing.pool import ThreadPool
+from typing import Any
+
+from tenacity import RetryCallState, Retrying, retry_if_result, stop_after_attempt
 
 from ticketproof.answer import Answer
-from ticketproof.backends.base import Request
+from ticketproof.backends import Request
 from ticketproof.backends.server.client import Failure, Unreachable
 from ticketproof.backends.server.endpoint import Endpoint
 
@@ -33,37 +36,20 @@ class Pool:
         lanes = min(len(requests), len(self.endpoints) * self._concurrency)
         if lanes <= 1:
             return [self._ask(request) for request in requests]
-        futures = [Future[Answer]() for _ in requests]
-        queue = deque(zip(requests, futures, strict=True))
-        try:
-            for _ in range(lanes):  # daemons, since an executor would hold up Ctrl-C
-                threading.Thread(target=self._drain, args=(queue,), daemon=True).start()
-            return [future.result() for future in futures]
-        finally:
-            queue.clear()
-
-    def _drain(self, queue: deque[tuple[Request, Future[Answer]]]) -> None:
-        while True:
-            try:
-                request, future = queue.popleft()
-            except IndexError:
-                return
-            try:
-                future.set_result(self._ask(request))
-            except Exception as error:
-                future.set_exception(error)
+        with ThreadPool(lanes) as threads:  # unlike an executor's, they do not hold up Ctrl-C
+            return threads.map(self._ask, requests, chunksize=1)
 
     def _ask(self, request: Request) -> Answer:
-        allowed = 0 if self._gone else self._retries
-        answer, failure = self._attempt(request)
-        retries, pause = 0, FIRST_PAUSE
-        while failure and failure.transient and retries < allowed:
-            time.sleep(min(max(pause, failure.wait), LONGEST_PAUSE))
-            retries, pause = retries + 1, pause * 2
-            answer, failure = self._attempt(request)
+        retrying = Retrying(
+            retry=retry_if_result(lambda result: bool(result[1] and result[1].transient)),
+            stop=stop_after_attempt(1 if self._gone else 1 + self._retries),
+            wait=_pause,
+            retry_error_callback=_last_result,
+        )
+        answer, _ = retrying(self._attempt, request)
         with self._change:
             self._gone = min(self._spared_until.values()) == math.inf
-        return replace(answer, retries=retries)
+        return replace(answer, retries=retrying.statistics["attempt_number"] - 1)
 
     def _attempt(self, request: Request) -> tuple[Answer, Failure | None]:
         with self._change:
@@ -87,6 +73,15 @@ class Pool:
         usable = [endpoint for endpoint, until in self._spared_until.items() if until <= soonest]
         endpoint = min(usable, key=self._in_flight.__getitem__)
         return endpoint if self._in_flight[endpoint] < self._concurrency else None
+
+
+def _last_result(state: RetryCallState) -> Any:
+    return state.outcome and state.outcome.result()
+
+
+def _pause(state: RetryCallState) -> float:
+    asked: float = _last_result(state)[1].wait
+    return min(max(FIRST_PAUSE * 2.0 ** min(state.attempt_number - 1, 16), asked), LONGEST_PAUSE)
 
 
 def _spared_until(failure: Failure | None) -> float:

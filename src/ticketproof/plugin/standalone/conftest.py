@@ -6,19 +6,12 @@ from typing import Any
 import pytest
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-from ticketproof.plugin.totals import SessionTotals
-
 FAILURES_SHOWN = 10
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    # syrupy's own option, whose plugin has nothing else to do here.
-    parser.addoption("--snapshot-update", action="store_true", dest="update_snapshots")
-
-
-def pytest_plugin_registered(plugin: object, manager: pytest.PytestPluginManager) -> None:
-    if isinstance(plugin, SessionTotals) and plugin.config.option.capture == "no":
-        manager.register(Bar(plugin.ledger.size))
+def pytest_sessionstart(session: pytest.Session) -> None:
+    if session.config.option.capture == "no" and not hasattr(session.config, "workerinput"):
+        session.config.pluginmanager.register(Bar(session))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -34,14 +27,19 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> Genera
 
 
 class Bar:
-    def __init__(self, tests: int) -> None:
+    def __init__(self, session: pytest.Session) -> None:
+        self._session = session
         self._progress = Progress(
             *("answering", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()),
             speed_estimate_period=600,  # answers come in bursts, a batch at a time
             refresh_per_second=2,
             transient=True,
         )
-        self._task = self._progress.add_task("", total=tests)
+        self._task = self._progress.add_task("")
+
+    @pytest.hookimpl(trylast=True)  # after the line that names the model
+    def pytest_runtest_logreport(self) -> None:
+        self._progress.update(self._task, total=self._session.testscollected)
         self._progress.start()
 
     @pytest.hookimpl(wrapper=True)

@@ -1,6 +1,6 @@
 """The test file that `ticketproof run` gives to pytest."""
 
-from ticketproof.plugin.case import TicketCase
+from ticketproof.plugin.cases import TicketCase
 
 
 def test_ticket(ticket_case: TicketCase) -> None:

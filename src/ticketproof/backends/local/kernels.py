@@ -1,0 +1,176 @@
+"""Quicker forms of a model's linear layers and its output layer. They change only the rounding."""
+
+import ctypes
+import platform
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from ticketproof.decoding import DecodingError, State, Unconstrained
+from ticketproof.decoding.mask import Logits, Tokens, choose
+
+_OPERATORS = ("_reorder_linear_weight", "_linear_pointwise", "_is_mkldnn_bf16_supported")
+_ROUNDING = {torch.float32: 1e-4, torch.bfloat16: 0.02}  # of an MLP's output, as a share
+
+_FEW = 2048  # allowed tokens; for more, the whole product is quicker than picking rows
+
+
+class PackedLinear(nn.Module):
+    """Weights laid out once for oneDNN, which otherwise does that in every call."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), 64)
+        self.bias = bias
+
+    def forward(self, x: Tensor, activation: str = "none") -> Tensor:
+        product: Tensor = torch.ops.mkldnn._linear_pointwise(
+            x, self.packed, self.bias, activation, [], ""
+        )
+        return product
+
+    def times(self, x: Tensor, factor: Tensor) -> Tensor:
+        product: Tensor = torch.ops.mkldnn._linear_pointwise.binary(
+            x, factor, self.packed, self.bias, "mul"
+        )
+        return product
+
+
+class FusedMLP(nn.Module):
+    """SiLU and the gate's product, applied as the matrix products write their results."""
+
+    def __init__(self, gate: PackedLinear, up: PackedLinear, down: PackedLinear) -> None:
+        super().__init__()
+        self.gate, self.up, self.down = gate, up, down
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.down.forward(self.up.times(x, self.gate.forward(x, "swish")))
+
+
+def can_prepack(weight: Tensor) -> bool:
+    """oneDNN's operators have no public names, so a torch without them keeps its plain layers."""
+    if weight.device.type != "cpu" or not torch.backends.mkldnn.is_available():
+        return False
+    if torch.cpu.get_capabilities()["architecture"] != "x86_64":
+        return False
+    if not all(hasattr(torch.ops.mkldnn, name) for name in _OPERATORS):
+        return False
+    if weight.dtype == torch.bfloat16:
+        return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return weight.dtype == torch.float32
+
+
+def accelerate(model: nn.Module) -> None:
+    """Swap modules in place, for a model that only calls its linear layers."""
+    _swap(model)
+    if platform.libc_ver()[0] == "glibc":  # it would keep half the memory of the old weights
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def _swap(model: nn.Module) -> None:
+    for name, child in model.named_children():
+        if type(child) is nn.Linear and can_prepack(child.weight):
+            setattr(model, name, PackedLinear(child.weight, child.bias))
+        elif name.endswith("mlp") and (fused := _fused(child)):
+            setattr(model, name, fused)
+        else:
+            _swap(child)
+
+
+def _fused(mlp: nn.Module) -> FusedMLP | None:
+    """The fused form of a module that turns out to compute down(silu(gate(x)) * up(x))."""
+    weights: list[Tensor] = list(mlp.parameters())
+    if len(weights) == 2 and weights[0].ndim == 2:  # gate and up in one matrix
+        weights = [*weights[0].chunk(2), weights[1]]
+    if len(weights) != 3 or not all(w.ndim == 2 and can_prepack(w) for w in weights):
+        return None
+    gate, up, down = weights
+    if not gate.shape == up.shape == down.T.shape:
+        return None
+    fused = FusedMLP(*(PackedLinear(weight, None) for weight in weights))
+    x = torch.randn(1, 1, gate.shape[1], generator=torch.Generator().manual_seed(0)).to(gate)
+    own = mlp(x)
+    return fused if (fused(x) - own).norm() <= _ROUNDING[x.dtype] * own.norm() else None
+
+
+@contextmanager
+def only_rows(modules: Sequence[nn.Module], rows: Tensor) -> Iterator[None]:
+    """Have `modules` compute only `rows` of a sequence, and give zeros for the rest."""
+
+    def forward(whole: Any, x: Tensor) -> Tensor:
+        output = torch.zeros_like(x)
+        return output.index_copy_(1, rows, whole(x[:, rows])) if len(rows) else output
+
+    for module in modules:
+        module.forward = partial(forward, module.forward)
+    try:
+        yield
+    finally:
+        for module in modules:
+            del module.forward
+
+
+class Head:
+    def __init__(self, model: PreTrainedModel) -> None:
+        self._linear = model.get_output_embeddings()
+        self._weight, self._bias = self._linear.weight.detach(), self._linear.bias
+        self._whole: nn.Module | None = None
+        config = model.config.get_text_config()
+        self._scale = getattr(config, "logit_scale", None) or 1
+        self._scale /= getattr(config, "logits_scaling", None) or 1
+        self._cap = getattr(config, "final_logit_softcapping", None)
+
+    def logits(self, hidden: Tensor, allowed: Sequence[Tokens]) -> list[Logits]:
+        """For each row of `hidden`, the logits of its allowed tokens."""
+        found: dict[int, Logits] = {}
+        if few := [row for row, tokens in enumerate(allowed) if len(tokens) <= _FEW]:
+            columns = np.unique(np.concatenate([allowed[row] for row in few]))
+            picked = torch.from_numpy(columns).to(hidden.device)
+            products = hidden[few].float() @ self._weight[picked].float().T
+            table = self._finish(products if self._bias is None else products + self._bias[picked])
+            for row, logits in zip(few, table, strict=True):
+                found[row] = logits[columns.searchsorted(allowed[row])]
+        if many := [row for row in range(len(allowed)) if row not in found]:
+            table = self._finish(self._all_products(hidden[many]))
+            for row, logits in zip(many, table, strict=True):
+                found[row] = logits[allowed[row]]
+        return [found[row] for row in range(len(allowed))]
+
+    def choose(self, hidden: Tensor, states: Sequence[State]) -> list[int | DecodingError]:
+        if all(isinstance(state, Unconstrained) for state in states):
+            logits, tokens = self._best(hidden, len(states[0].allowed()))
+            rows = zip(states, logits, tokens, strict=True)
+        else:
+            allowed = [state.allowed() for state in states]
+            rows = zip(states, self.logits(hidden, allowed), allowed, strict=True)
+        return [_attempt(*row) for row in rows]
+
+    def _best(self, hidden: Tensor, size: int) -> tuple[Logits, Tokens]:
+        """Only each row's best token leaves the device: [rows, 1] twice."""
+        logits, tokens = self._all_products(hidden)[:, :size].max(dim=1, keepdim=True)
+        return self._finish(logits), tokens.cpu().numpy()
+
+    def _all_products(self, hidden: Tensor) -> Tensor:
+        if self._whole is None:  # a second copy of the weights, which most contracts never need
+            prepack = can_prepack(self._weight)
+            self._whole = PackedLinear(self._weight, self._bias) if prepack else self._linear
+        products: Tensor = self._whole(hidden)
+        return products
+
+    def _finish(self, products: Tensor) -> Logits:
+        """Scaling and capping keep the order of logits, but not their gaps."""
+        logits = products.float() * self._scale
+        return (self._cap * (logits / self._cap).tanh() if self._cap else logits).cpu().numpy()
+
+
+def _attempt(state: State, logits: Logits, tokens: Tokens) -> int | DecodingError:
+    try:
+        return choose(state, logits, tokens)
+    except DecodingError as error:
+        return error

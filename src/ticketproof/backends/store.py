@@ -1,0 +1,169 @@
+"""Model files: pinned in `models.lock.json`, downloaded once, and verified."""
+
+import hashlib
+import json
+import math
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from ticketproof.errors import TicketproofError
+from ticketproof.files import bundled, cache_folder, digest, write_text
+from ticketproof.text import first_line
+
+# Weights as safetensors only: no pickle, and no code.
+_PATTERNS = ["*.json", "*.jinja", "*.safetensors", "merges.txt", "vocab.txt", "tokenizer.model"]
+
+
+@dataclass(frozen=True)
+class LockedFile:
+    name: str
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class LockedModel:
+    name: str
+    kind: Literal["chat", "gguf", "encoder"]
+    repository: str
+    revision: str
+    files: tuple[LockedFile, ...]
+
+
+@cache
+def locked_models() -> dict[str, LockedModel]:
+    entries = json.loads(bundled("models/models.lock.json").read_bytes())["models"]
+    return {
+        name: LockedModel(
+            name,
+            entry["kind"],
+            entry["repository"],
+            entry["revision"],
+            tuple(LockedFile(file, **facts) for file, facts in entry["files"].items()),
+        )
+        for name, entry in entries.items()
+    }
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    name: str
+    folder: Path
+    files: tuple[Path, ...]
+    revision: str | None  # None for a folder
+
+    def digest(self) -> str:
+        return digest({path.name: fingerprint(path) for path in self.files})
+
+
+def obtain(model: str) -> ModelFiles:
+    """The files of a locked name, a folder or a hub id, downloaded if they are missing."""
+    if locked := find_locked(model):
+        files = tuple(_obtain_file(locked, file) for file in locked.files)
+        return ModelFiles(locked.name, files[0].parent, files, locked.revision)
+    if (folder := Path(model).expanduser()).is_dir():
+        return ModelFiles(folder.resolve().name, folder, _model_files(folder), None)
+    if model.count("/") == 1 and not model.startswith((".", "/", "~")):
+        folder = _obtain_repository(model)
+        return ModelFiles(model, folder, _model_files(folder), folder.name)
+    raise TicketproofError(
+        f"unknown model {model!r}: give a folder, a hub id such as owner/name, "
+        f"or one of {', '.join(locked_models())}"
+    )
+
+
+def count_parameters(files: Iterable[Path]) -> int:
+    """From the headers of the weights alone."""
+    from safetensors import SafetensorError, safe_open
+
+    count = 0
+    for path in (path for path in files if path.suffix == ".safetensors"):
+        try:
+            with safe_open(path, "numpy") as file:
+                count += sum(math.prod(file.get_slice(n).get_shape()) for n in file.keys())  # noqa: SIM118
+        except SafetensorError as error:
+            raise TicketproofError(f"cannot load the model in {path.parent}: {error}") from None
+    return count
+
+
+def fingerprint(path: Path) -> str:
+    """A file's SHA-256, computed again only when the file may have changed."""
+    status = path.stat()
+    stamp = [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    memo = cache_folder() / "fingerprints" / digest(stamp)
+    with suppress(OSError):
+        return memo.read_text()
+    with path.open("rb") as file:
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    with suppress(OSError):  # a read-only cache only costs time
+        write_text(memo, sha256)
+    return sha256
+
+
+def models_folder() -> Path:
+    """The hub's cache, which other tools share, unless `TICKETPROOF_MODELS` names another."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    return Path(os.environ.get("TICKETPROOF_MODELS") or HF_HUB_CACHE)
+
+
+def local_path(model: LockedModel, file: LockedFile) -> Path:
+    """Where the hub's documented cache layout puts a file, downloaded or not."""
+    return _home(model.repository) / "snapshots" / model.revision / file.name
+
+
+def find_locked(model: str) -> LockedModel | None:
+    names = ((m, (m.name.lower(), m.repository.lower())) for m in locked_models().values())
+    return next((locked for locked, spellings in names if model.lower() in spellings), None)
+
+
+def _home(repository: str) -> Path:
+    return models_folder() / f"models--{repository.replace('/', '--')}"
+
+
+def _obtain_file(model: LockedModel, file: LockedFile) -> Path:
+    path = local_path(model, file)
+    if downloading := not path.exists():
+        _download(model.repository, model.revision, [f.name for f in model.files])
+    if path.exists() and path.stat().st_size == file.size and fingerprint(path) == file.sha256:
+        return path
+    problem = f"{file.name} of {model.name} does not have the size and SHA-256 in the lock file"
+    if downloading:
+        path.resolve().unlink(missing_ok=True)
+        raise TicketproofError(f"the downloaded {problem}, and was not kept")
+    raise TicketproofError(f"{problem}. Delete {path.resolve()} to download it again")
+
+
+def _obtain_repository(repository: str) -> Path:
+    home = _home(repository)
+    with suppress(OSError):
+        folder = home / "snapshots" / (home / "refs" / "main").read_text()
+        if any(folder.glob("*.safetensors")):
+            return folder
+    return _download(repository, "main", _PATTERNS)
+
+
+def _download(repository: str, revision: str, patterns: list[str]) -> Path:
+    from huggingface_hub import constants, snapshot_download
+
+    constants.HF_HUB_DISABLE_TELEMETRY = True
+    try:
+        folder = snapshot_download(
+            repository, revision=revision, allow_patterns=patterns, cache_dir=models_folder()
+        )
+    except Exception as error:  # the hub raises its own, its HTTP client's and the system's
+        cause = first_line(error)
+        raise TicketproofError(f"cannot download {repository}: {cause}") from None
+    return Path(folder)
+
+
+def _model_files(folder: Path) -> tuple[Path, ...]:
+    files = sorted({path for pattern in _PATTERNS for path in folder.glob(pattern)})
+    if not any(path.suffix == ".safetensors" for path in files):
+        raise TicketproofError(f"{folder}: holds no .safetensors weights")
+    return tuple(files)

@@ -1,0 +1,1 @@
+"""Users' own files: exports that become suites, and new tickets that get labels."""

@@ -1,0 +1,1 @@
+"""From answers to verdicts, metrics and gates, in pure functions."""

@@ -1,0 +1,49 @@
+"""One suite answered in one mode: what totals, comparisons and reports are made from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+from ticketproof.answer import Answer
+from ticketproof.metrics.comparison import Comparison
+from ticketproof.metrics.table import Totals
+from ticketproof.metrics.verdict import Verdict, judge
+from ticketproof.suite import Contract, Ticket
+from ticketproof.suite.folder import Options
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    ticket: Ticket
+    answer: Answer
+    verdict: Verdict
+    tie: bool = False  # differs from its baseline by rounding alone
+
+    @classmethod
+    def judged(cls, ticket: Ticket, answer: Answer, contract: Contract, tie: bool = False) -> Self:
+        return cls(ticket, answer, judge(answer, ticket.expected, contract), tie)
+
+
+@dataclass(frozen=True)
+class Run:
+    suite: str
+    split: str
+    mode: str
+    model: str
+    contract: Contract
+    rows: Sequence[Row]  # one for every selected ticket, whatever became of it
+    suite_size: int  # tickets in the split, selected or not
+    provenance: Mapping[str, Any] = field(default_factory=dict)  # device, versions, hashes
+    options: Options = field(default_factory=Options)
+    notes: Sequence[str] = ()  # what the reader of a report should know
+    baseline: "Run | None" = None
+    baseline_name: str = "the baseline"  # or, say, "the baseline at origin/main"
+
+    @cached_property
+    def totals(self) -> Totals:
+        return Totals(self.rows, self.contract.fields)
+
+    @cached_property
+    def against_baseline(self) -> Comparison | None:
+        return Comparison(self.baseline, self) if self.baseline else None

@@ -1,0 +1,82 @@
+"""A task's answers in fixed batches: from its mode, or read back from its snapshots."""
+
+from pathlib import Path
+from typing import Any
+
+from ticketproof.answer import Answer
+from ticketproof.backends import Backend
+from ticketproof.errors import TicketproofError
+from ticketproof.files import library_versions
+from ticketproof.modes import open_mode
+from ticketproof.plugin.tasks import Config, Task
+from ticketproof.runner import Runner, code_digest
+from ticketproof.settings import DEFAULT_MODEL
+from ticketproof.snapshots.extension import Output
+from ticketproof.snapshots.file import (
+    Setup,
+    Snapshot,
+    SnapshotFile,
+    read_snapshots,
+    recorded_paths,
+    snapshot_path,
+)
+
+
+class Evaluator:
+    def __init__(self, task: Task, backend: Backend, config: Config, snapshots: Path) -> None:
+        self.task, self.config = task, config
+        suite = task.suite
+        self.mode = open_mode(task.mode, suite, backend, config.settings, task.split)
+        self._runner = None if config.from_snapshots else Runner(self.mode, use_cache=True)
+        if runner := self._runner:
+            self.model, details = runner.identity.model, dict(runner.identity.details)
+            self.notes = runner.notes  # it grows when the model loads
+        else:
+            self.model, details = self._recorded_model(snapshots), {"source": "snapshots"}
+            self.notes = ["These answers come from the snapshots; no model ran."]
+        self.provenance: dict[str, Any] = details | {
+            "token_limit": suite.token_limit,
+            "hashes": task.hashes | {"code": code_digest()},
+            "versions": library_versions(),
+        }
+        self.batch_size = runner.batch_size if runner else 1
+        self._setup = Setup.of(suite, details)
+        self._path = snapshot_path(snapshots, suite.name, task.split, task.mode, self.model)
+        self.recorded = read_snapshots(self._path)
+        self._batches: dict[int, list[Answer]] = {}
+
+    def output(self, index: int) -> Output:
+        ticket, runner = self.task.tickets[index], self._runner
+        answer = self._answer(runner, index) if runner else self._replay(index)
+        is_tie = runner.is_tie if runner else lambda *_: False
+        today = Snapshot(ticket, answer, self._setup)
+        return Output(today, self._path, self.task.suite.contract, is_tie, self.config.update)
+
+    def _answer(self, runner: Runner, index: int) -> Answer:
+        """A ticket's batch is the same whichever tests are selected, and wherever they run."""
+        start = index - index % runner.batch_size
+        if start not in self._batches:
+            tickets = self.task.tickets[start : min(start + runner.batch_size, self.task.size)]
+            self._batches[start] = runner.answer([ticket.text for ticket in tickets])
+        return self._batches[start][index - start]
+
+    def _replay(self, index: int) -> Answer:
+        ticket = self.task.tickets[index]
+        if not (snapshot := self.recorded and self.recorded.snapshots.get(ticket.id)):
+            return Answer.failed("the baseline is out of date: the ticket is missing from it")
+        if why := snapshot.why_outdated(ticket, self._setup, self.task.suite.contract):
+            return Answer.failed(f"the baseline is out of date: {why}")
+        return snapshot.answer
+
+    def _recorded_model(self, folder: Path) -> str:
+        """The only one that has snapshots or, among several, the chosen one."""
+        task, chosen = self.task, self.config.settings.model
+        paths = recorded_paths(folder, task.suite.name, task.split, task.mode)
+        files: list[SnapshotFile] = list(filter(None, map(read_snapshots, paths)))
+        models, wanted = [file.model for file in files], chosen or DEFAULT_MODEL
+        if wanted in models:
+            return wanted
+        if len(models) == 1 and not (chosen and self.mode.uses_chat_model):
+            return models[0]
+        others = f"; choose the model among {', '.join(models)}" if models else ""
+        raise TicketproofError(f"{task.snapshots}: no baseline of {task.name} for {wanted}{others}")

@@ -1,0 +1,169 @@
+"""What a session is asked to do: its options, and a task for each suite in each mode."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import pytest
+
+from ticketproof.errors import TicketproofError
+from ticketproof.files import digest
+from ticketproof.modes import DEFAULT_MODES, mode_class
+from ticketproof.plugin.options import given_options, setting
+from ticketproof.settings import SPLITS, Settings
+from ticketproof.suite import Suite, Ticket, load_suite
+
+_CONFIG = pytest.StashKey["Config"]()
+
+
+class Address(NamedTuple):
+    """What finds a task again in another checkout. Folders are relative to the root."""
+
+    suite: str
+    base: str  # the folder that `suite` is relative to
+    mode: str
+    test_folder: str
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One suite in one mode. It becomes a `Run` once its tickets are answered."""
+
+    suite: Suite
+    split: str
+    tickets: tuple[Ticket, ...]  # the whole split
+    size: int  # how many of them are within the limit
+    snapshots: Path
+    address: Address
+
+    @property
+    def mode(self) -> str:
+        return self.address.mode
+
+    @cached_property
+    def name(self) -> str:
+        return f"{self.suite.name}-{self.mode}"
+
+    @cached_property
+    def hashes(self) -> dict[str, str]:
+        """Of all that the suite holds, for the reports and for comparing checkouts."""
+        dev = self.suite.folder / "dev.jsonl"
+        return self.suite.hashes(self.tickets) | {
+            "dev": digest(repr(dev.read_bytes().splitlines()) if dev.is_file() else None),
+            "options": digest(repr(self.suite.options)),
+        }
+
+    @property
+    def is_gated(self) -> bool:
+        return any(gate.mode in (None, self.mode) for gate in self.suite.options.gates)
+
+
+@dataclass(frozen=True)
+class Config:
+    """The options, checked and with their defaults. Each suite is read once."""
+
+    settings: Settings
+    root: Path
+    reports: Path
+    split: str
+    update: bool
+    snapshots: Path | None = None  # None: beside each test file
+    limit: int | None = None
+    baseline_ref: str | None = None
+    require_baseline: bool = False
+    from_snapshots: bool = False
+    _suites: dict[str, tuple[Suite, tuple[Ticket, ...]]] = field(default_factory=dict)
+    _tasks: dict[tuple[str, str], Task] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, pytest_config: pytest.Config) -> "Config":
+        if _CONFIG not in pytest_config.stash:
+            if not pytest_config.pluginmanager.has_plugin("syrupy"):
+                raise TicketproofError("tickets are compared through syrupy, whose plugin is off")
+            given, update = given_options(pytest_config), pytest_config.option.update_snapshots
+            pytest_config.stash[_CONFIG] = cls._checked(given, pytest_config.rootpath, update)
+        return pytest_config.stash[_CONFIG]
+
+    def task(self, address: Address) -> Task:
+        suite, tickets = self._suite(address.suite, self.root / address.base)
+        snapshots = self.snapshots or self.root / address.test_folder / "__snapshots__"
+        size = min(len(tickets), self.limit or len(tickets))
+        new = Task(suite, self.split, tickets, size, snapshots, address)
+        task = self._tasks.setdefault((suite.name, address.mode), new)
+        if task.snapshots != snapshots:
+            raise TicketproofError(
+                f"{task.name} would have two baselines, in {task.snapshots} and {snapshots}; "
+                "keep its tests in one folder, or choose one with --ticket-snapshots"
+            )
+        return task
+
+    @classmethod
+    def _checked(cls, given: dict[str, Any], root: Path, update: bool) -> Self:
+        def some(*keys: str) -> dict[str, Any]:
+            return {key: given[key] for key in keys if key in given}
+
+        if given.get("limit", 1) < 1:
+            raise TicketproofError(f"the limit must be at least 1, not {given['limit']}")
+        for key, folder in some("reports", "snapshots").items():
+            if any(path.is_file() for path in (folder, *folder.parents)):
+                raise TicketproofError(f"{folder}: is not a folder, so the {key} cannot go there")
+        if (split := given.get("split", "test").lower()) not in SPLITS:
+            raise TicketproofError(f"unknown split {split!r}; the splits are {', '.join(SPLITS)}")
+        if update and given.get("from_snapshots"):
+            raise TicketproofError("answers taken from the snapshots cannot update them")
+        settings = Settings(
+            **some("model", "device", "dtype", "concurrency", "retries", "timeout"),
+            servers=tuple(dict.fromkeys(given.get("server", ()))),
+            cache=not (update or given.get("no_cache")),
+        )
+        rest = some("snapshots", "limit", "baseline_ref", "require_baseline", "from_snapshots")
+        return cls(settings, root, given.get("reports", root / "reports"), split, update, **rest)
+
+    def _suite(self, location: str, base: Path) -> tuple[Suite, tuple[Ticket, ...]]:
+        suite = load_suite(location, base)
+        name = suite.name.casefold()  # as some file systems compare the names of snapshot files
+        if name not in self._suites:
+            self._suites[name] = suite, suite.read(self.split)
+        if not (first := self._suites[name][0].folder).samefile(suite.folder):
+            raise TicketproofError(
+                f"two suites are named {suite.name}: {first} and {suite.folder}; rename one"
+            )
+        return self._suites[name]
+
+
+def tasks_of(
+    pytest_config: pytest.Config, marker: pytest.Mark | None, test: Path
+) -> Iterator[Task]:
+    """The command line wins over a test's marker, and the marker over the ini file."""
+    locations, base = setting(pytest_config, "suite")
+    modes, _ = setting(pytest_config, "mode")
+    if marker:
+        if unknown := marker.kwargs.keys() - {"modes"}:
+            raise TicketproofError(
+                f"{test}: ticket_suite takes suites and modes=, not {min(unknown)}="
+            )
+        if marker.args and not pytest_config.getoption("ticket_suite"):
+            locations, base = marker.args, test.parent
+        if not pytest_config.getoption("ticket_mode"):
+            modes = marker.kwargs.get("modes") or modes
+    if not locations:
+        raise TicketproofError(f"{test}: ticket_suite names no suite")
+    config = Config.of(pytest_config)
+    home, folder = portable(base, config.root), portable(test.parent, config.root)
+    for location in locations:
+        for mode in _read_modes(modes or DEFAULT_MODES):
+            yield config.task(Address(str(location), home, mode, folder))
+
+
+def portable(path: Path, root: Path) -> str:
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+
+
+def _read_modes(names: Sequence[str] | str) -> list[str]:
+    listed = names if isinstance(names, str) else " ".join(names)
+    modes = list(dict.fromkeys(listed.lower().replace(",", " ").split())) or [listed]
+    for mode in modes:
+        mode_class(mode)  # refuses an unknown one
+    return modes
