@@ -30,7 +30,8 @@ def private_cache(request, monkeypatch, tmp_path_factory):
     """Only the experiment may use the real cache folder or write a job summary."""
     if not request.node.get_closest_marker("gpu"):
         monkeypatch.setenv("TICKETPROOF_CACHE", str(tmp_path_factory.mktemp("cache")))
-        monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+        for name in ("GITHUB_STEP_SUMMARY", "CI", "PYTEST_XDIST_WORKER"):  # inner runs read them
+            monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture(scope="session")

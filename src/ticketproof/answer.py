@@ -46,6 +46,13 @@ class Answer:
             return f"the answer does not fit the contract: {problem}"
         return None
 
+    def acts_like(self, other: "Answer") -> bool:
+        """The same text and ending and, if both say so, the same need for review."""
+        ours, theirs = self.confidence, other.confidence
+        if ours and theirs and ours.needs_review != theirs.needs_review:
+            return False
+        return (self.raw, self.finish_reason) == (other.raw, other.finish_reason)
+
     def to_dict(self) -> dict[str, Any]:
         """The one form in which answers are cached, sent between processes and reported."""
         data = {name: getattr(self, name) for name in _PLAIN}

@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from ticketproof.backends.store import local_path, locked_models, models_folder
-from ticketproof.files import cache_folder
-from ticketproof.reporting.folder import FILES, PREVIOUS, SUMMARY, sha256
+from ticketproof.files import cache_folder, sha256
+from ticketproof.reporting.folder import FILES, PREVIOUS, SUMMARY
 
 _DIGEST = re.compile(r"[0-9a-f]{16}")
 _FITTED = re.compile(r"[0-9a-f]{16}\.(safetensors|lock)")

@@ -44,6 +44,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("TICKETPROOF_CACHE") or user_cache_path("ticketproof"))
 
 
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def read_lines(path: Path) -> Iterator[str]:
     """The lines of a Unicode file, with `\\n` line ends and no byte-order mark."""
     done = 0

@@ -76,7 +76,7 @@ class ScriptedBackend:
                 return Answer(raw, "eos")
 
     def _refuse(self, step):
-        if self.script.get("refuse") == step:
+        if json.loads(Path("script.json").read_text()).get("refuse") == step:
             raise TicketproofError("the model is corrupt")
 
 

@@ -28,12 +28,17 @@ def project(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options",
-    [["--ticket-mode=tfidf"], ["--ticket-mode=tfidf,constrained", "--ticket-from-snapshots"]],
+    ("options", "not_run"),
+    [
+        (["--ticket-mode=tfidf"], ["constrained"]),
+        (["--ticket-mode=tfidf,constrained", "--ticket-from-snapshots"], []),
+    ],
 )
-def test_a_suite_and_its_snapshots_in_the_tree_and_at_the_merge_base(project, options):
+def test_a_suite_and_its_snapshots_in_the_tree_and_at_the_merge_base(project, options, not_run):
     suite = f"--ticket-suite={SAMPLES / 'desk'}"
-    assert project.pytest(suite, "--ticket-baseline-ref=main", *options).status == 0
+    project.pytest(suite, "--ticket-baseline-ref=main", *options)
+    failed = [gate["mode"] for gate in project.summary["gates"] if gate["status"] != "passed"]
+    assert failed == not_run
     answers = [(row["mode"], row["id"], row["raw"]) for row in project.rows]
     assert answers == [(row["mode"], row["id"], row["raw"]) for row in ROWS][: len(answers)]
     for run in project.summary["runs"]:

@@ -4,7 +4,7 @@ import json
 import xml.etree.ElementTree as ElementTree
 
 import pytest
-from helpers.project import B, Project
+from helpers.project import TEST_FILE, B, Project
 
 
 @pytest.fixture
@@ -172,3 +172,36 @@ def test_a_backends_traceback_is_shown(project):
     project.script({0: "RAISE"})
     assert 'raise RuntimeError("the abacus broke")' in project.pytest("-kt0").output
     assert "Traceback" not in (project.folder / "reports/answers.jsonl").read_text()
+
+
+def test_a_run_that_ends_before_its_first_ticket_still_counts_them(project):
+    project.write("tests/test_a.py", "def test_a(): assert 0")
+    assert project.pytest("-x").status == 1
+    assert (project.summary["complete"], project.counts["errors"]) == (False, 5)
+
+
+def test_a_project_may_have_its_own_fixture_named_snapshot(project):
+    project.write("tests/test_triage.py", TEST_FILE + "@pytest.fixture\ndef snapshot(): return 1")
+    assert project.pytest("--snapshot-update").status == 0
+    assert "5 snapshots passed" in project.pytest().output
+
+
+@pytest.mark.parametrize("option", ["--ticket-limit=2", "--ticket-model=corrupt"])
+def test_the_projects_own_snapshots_of_tests_that_we_kept_from_running_stay(project, option):
+    own = "def test_ticket(ticket_case, snapshot):\n    assert snapshot == 1"
+    project.write("tests/test_triage.py", TEST_FILE.replace("def test_ticket(ticket_case):", own))
+    project.write("tests/test_z.py", "def test_z(snapshot): assert snapshot == 3")
+    project.pytest("--snapshot-update")
+    files = {path: path.read_bytes() for path in project.folder.rglob("*.ambr")}
+    project.script(refuse="corrupt" in option and "prepare")
+    assert "delete" not in project.pytest("--snapshot-update", option).output
+    assert len(files) == 2 and all(path.read_bytes() == files[path] for path in files)
+
+
+def test_a_later_tests_fixture_may_start_its_model(project):
+    project.script(refuse="identity")
+    project.write("triage/dev.jsonl", '{"id": 1, "text": "x", "expected": {"topic": "a"}}')
+    project.write("tests/test_a.py", TEST_FILE.replace("constrained", "majority"))
+    start = "@pytest.fixture(autouse=True)\ndef start(): open('script.json', 'w').write('{}')"
+    project.write("tests/test_triage.py", TEST_FILE + start)
+    assert "10 passed" in project.pytest().output

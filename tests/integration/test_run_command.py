@@ -22,7 +22,7 @@ def test_it_records_and_checks_in_the_current_folder_whatever_project_that_is(tm
     arguments = ["support", "--mode", "majority", "--limit", "12"]
     done = run(tmp_path, *arguments, "--require-baseline", "--junitxml", "junit.xml")
     assert done.returncode == 1
-    assert "and 2 more" in done.stdout
+    assert "12 tests: there is no baseline, and one is required" in done.stdout
     assert "ticketproof run support --mode majority --limit 12" in done.stdout
     assert (tmp_path / "junit.xml").read_text().count("<failure") == 12
 
@@ -30,6 +30,13 @@ def test_it_records_and_checks_in_the_current_folder_whatever_project_that_is(tm
     assert len(list(tmp_path.glob("__snapshots__/support.test.majority.*"))) == 1
     assert run(tmp_path, *arguments, "--require-baseline", "-n", "2", "-k", "00").returncode == 0
     assert json.loads((tmp_path / "reports/summary.json").read_text())["runs"][0]["total"] == 9
+
+
+def test_in_ci_a_suite_needs_no_snapshots_until_it_has_some(tmp_path, monkeypatch):
+    monkeypatch.setenv("CI", "true")
+    assert run(tmp_path, "support", "--mode", "majority").returncode == 0
+    run(tmp_path, "support", "--mode", "majority", "--snapshot-update")
+    assert run(tmp_path, "support", "--mode", "tfidf").returncode == 1
 
 
 @pytest.mark.parametrize(

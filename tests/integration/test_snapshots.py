@@ -121,10 +121,12 @@ def test_a_wider_margin_is_reported_until_the_snapshots_are_in_float32(project):
 
 
 @pytest.mark.parametrize("changed", ["weights", "dev"])
-def test_other_weights_or_dev_labels_get_no_ties(project, changed):
+def test_other_weights_or_dev_labels_outdate_every_snapshot_and_get_no_ties(project, changed):
+    project.script(details={changed: "old"})
+    project.pytest("--snapshot-update")
     project.script({1: B}, ties=["text 1"], details={changed: "new"})
     result = project.pytest()
-    assert "1 failed, 4 passed" in result.output
+    assert "5 tests: the baseline is out of date" in result.output
     assert not result.events("tie")
 
 
@@ -145,28 +147,6 @@ def test_our_files_and_the_projects_own_snapshots_survive_each_other(project):
     assert project.pytest().status == 0
     assert project.pytest("--snapshot-update", "tests/test_own.py").status == 0
     assert {path: path.read_bytes() for path in project.baseline.parent.iterdir()} == files
-
-
-@pytest.mark.parametrize("gates", ["[gates]\nnot_worse = true\n", ""], ids=["stated", "implied"])
-def test_a_branch_that_records_a_worse_baseline_fails_against_its_merge_base(tmp_path, gates):
-    project = Project(tmp_path, tickets=16)
-    project.write("triage/suite.toml", gates)
-    project.script(dict.fromkeys(range(1, 16, 2), B))
-    project.pytest("--snapshot-update")
-    project.git("init", "-qb", "main")
-    project.git("add", ".")
-    project.git("commit", "-qm", "Record")
-    project.git("checkout", "-qb", "worse")
-    project.script()
-    project.pytest("--snapshot-update")
-    project.git("commit", "-qam", "Record worse answers")
-    assert project.pytest().status == 0
-    for options in ([], ["--ticket-from-snapshots"]):
-        result = project.pytest("--ticket-baseline-ref=main", *options)
-        assert result.status == 1
-        assert "16 passed" in result.output
-        assert "0 fixed, 8 broken" in result.output
-    assert not result.events("identity")
 
 
 def test_outdated_snapshots_are_no_answers(project):

@@ -158,3 +158,11 @@ def test_losing_every_host_still_gives_totals(project):
         result = project.spawn(*options)
     assert (result.status, "INTERNALERROR" in result.output) == (1, False)
     assert (project.counts["total"], project.counts["errors"]) == (24, 24)
+
+
+@pytest.mark.slow
+def test_a_worker_that_dies_before_any_report_still_leaves_totals(project):
+    dying = "import os, pytest\n@pytest.fixture(autouse=True)\ndef die(): os._exit(1)"
+    project.write("tests/conftest.py", dying)
+    assert project.spawn("-n1", "--max-worker-restart=0").status == 1
+    assert project.counts["errors"] == project.counts["total"] == 24

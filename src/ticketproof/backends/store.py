@@ -1,6 +1,5 @@
 """Model files: pinned in `models.lock.json`, downloaded once, and verified."""
 
-import hashlib
 import json
 import math
 import os
@@ -12,7 +11,8 @@ from pathlib import Path
 from typing import Literal
 
 from ticketproof.errors import TicketproofError
-from ticketproof.files import bundled, cache_folder, digest, write_text
+from ticketproof.files import bundled, cache_folder, digest, sha256, write_text
+from ticketproof.settings import DEFAULT_MODEL, Settings
 from ticketproof.text import first_line
 
 # Weights as safetensors only: no pickle, and no code.
@@ -77,6 +77,24 @@ def obtain(model: str) -> ModelFiles:
     )
 
 
+def model_name(model: str) -> str:
+    """`ModelFiles.name`, without fetching anything."""
+    if locked := find_locked(model):
+        return locked.name
+    path = Path(model).expanduser()
+    return path.resolve().name if path.exists() else model
+
+
+def known_digest(settings: Settings) -> str | None:
+    """`ModelFiles.digest` of the chosen model, if that can be told without a download."""
+    model = settings.model or DEFAULT_MODEL
+    if settings.servers:
+        return None
+    if locked := find_locked(model):
+        return digest({file.name: file.sha256 for file in locked.files})
+    return obtain(model).digest() if Path(model).expanduser().is_dir() else None
+
+
 def count_parameters(files: Iterable[Path]) -> int:
     """From the headers of the weights alone."""
     from safetensors import SafetensorError, safe_open
@@ -98,11 +116,10 @@ def fingerprint(path: Path) -> str:
     memo = cache_folder() / "fingerprints" / digest(stamp)
     with suppress(OSError):
         return memo.read_text()
-    with path.open("rb") as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    found = sha256(path)
     with suppress(OSError):  # a read-only cache only costs time
-        write_text(memo, sha256)
-    return sha256
+        write_text(memo, found)
+    return found
 
 
 def models_folder() -> Path:

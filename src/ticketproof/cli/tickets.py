@@ -93,6 +93,5 @@ def classify(
 
     settings = Settings(model, device, dtype, tuple(server or ()), concurrency, retries, timeout)
     export = Export(source, encoding, sheet)
-    done = classify_file(Job(load_suite(suite), export, output, text or (), mode, settings))
-    if done.errors == done.rows > 0:
+    if classify_file(Job(load_suite(suite), export, output, text or (), mode, settings)).failed:
         raise typer.Exit(1)

@@ -1,9 +1,10 @@
 """Two runs on the same tickets: what moved, and is it more than noise?"""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, Literal
 
 from ticketproof.metrics.statistics import SIGNIFICANCE, mcnemar, paired_interval
 from ticketproof.metrics.table import metrics
@@ -55,27 +56,75 @@ class Shift:
 
 
 @dataclass(frozen=True)
+class Edits:
+    """How the tickets themselves changed, by id."""
+
+    added: list[str]
+    removed: list[str]
+    reworded: list[str]
+    relabelled: list[dict[str, Any]]  # each with its label `before` and `after`
+
+
+@dataclass(frozen=True)
 class Comparison:
     before: "Run"
     after: "Run"
 
     @cached_property
     def pairs(self) -> dict[str, tuple["Row", "Row"]]:
-        """By id, the tickets that both sides have with the same text and label."""
-        earlier = {row.ticket.id: row for row in self.before.rows}
+        """By today's id, the tickets that both sides have with the same text and label."""
         same = self.after.contract.same
         return {
             new.ticket.id: (old, new)
-            for new in self.after.rows
-            if (old := earlier.get(new.ticket.id))
-            and old.ticket.text == new.ticket.text
+            for old, new in self._counterparts
+            if old.ticket.text == new.ticket.text
             and (old.ticket is new.ticket or same(old.ticket.expected, new.ticket.expected))
         }
 
     @cached_property
+    def edits(self) -> Edits:
+        olds, news = ({pair[side].ticket.id for pair in self._counterparts} for side in (0, 1))
+        edited = [
+            (a.ticket, b.ticket) for a, b in self._counterparts if b.ticket.id not in self.pairs
+        ]
+        same = self.after.contract.same
+        return Edits(
+            [row.ticket.id for row in self.after.rows if row.ticket.id not in news],
+            [row.ticket.id for row in self.before.rows if row.ticket.id not in olds],
+            [new.id for old, new in edited if old.text != new.text],
+            [
+                {"id": new.id, "before": old.expected, "after": new.expected}
+                for old, new in edited
+                if not same(old.expected, new.expected)
+            ],
+        )
+
+    @cached_property
     def left_out(self) -> int:
-        ids = {row.ticket.id for run in (self.before, self.after) for row in run.rows}
-        return len(ids) - len(self.pairs)
+        rows = len(self.before.rows) + len(self.after.rows) - len(self._counterparts)
+        return rows - len(self.pairs)
+
+    def gone(self, metric: str) -> int:
+        """The tickets that had this metric's yes before, and can no longer be compared."""
+        check = metrics(self.before.contract.fields)[metric].check
+        paired = {old.ticket.id for old, _ in self.pairs.values()}
+        assert check
+        return sum(check(row.verdict) for row in self.before.rows if row.ticket.id not in paired)
+
+    @cached_property
+    def _counterparts(self) -> list[tuple["Row", "Row"]]:
+        """The same ticket on both sides: by id and text, else by text, else by id."""
+        found: dict[str, tuple[Row, Row]] = {}
+        left = list(self.before.rows)
+        for names in (("ticket.id", "ticket.text"), ("ticket.text",), ("ticket.id",)):
+            key, waiting = attrgetter(*names), defaultdict(list)
+            for old in left:
+                waiting[key(old)].append(old)
+            for new in self.after.rows if left else ():
+                if new.ticket.id not in found and (olds := waiting.get(key(new))):
+                    found[new.ticket.id] = olds.pop(), new
+            left = [old for olds in waiting.values() for old in olds]
+        return [found[row.ticket.id] for row in self.after.rows if row.ticket.id in found]
 
     @cached_property
     def changes(self) -> dict[str, Change]:
@@ -110,5 +159,4 @@ class Comparison:
 def _change(old: "Row", new: "Row") -> Change | None:
     if old.verdict.exact != new.verdict.exact:
         return "fixed" if new.verdict.exact else "broken"
-    same = (old.answer.raw, old.answer.finish_reason) == (new.answer.raw, new.answer.finish_reason)
-    return None if same else "changed"
+    return None if old.answer.acts_like(new.answer) else "changed"

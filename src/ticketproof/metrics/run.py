@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from ticketproof.answer import Answer
 from ticketproof.metrics.comparison import Comparison
+from ticketproof.metrics.gates import Gate
 from ticketproof.metrics.table import Totals
 from ticketproof.metrics.verdict import Verdict, judge
 from ticketproof.suite import Contract, Ticket
@@ -39,6 +40,8 @@ class Run:
     notes: Sequence[str] = ()  # what the reader of a report should know
     baseline: "Run | None" = None
     baseline_name: str = "the baseline"  # or, say, "the baseline at origin/main"
+    base_gates: tuple[Gate, ...] | None = None  # those of the merge base; None if no ref is named
+    dev_copies: int = 0  # of test tickets, which no mode has learned from
 
     @cached_property
     def totals(self) -> Totals:

@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Self
+from typing import Any, Self
 
 from ticketproof.answer import Answer
 from ticketproof.backends import Backend, Identity
+from ticketproof.backends.store import known_digest
 from ticketproof.settings import Settings
 from ticketproof.suite import Contract, Suite, Ticket
 
@@ -26,9 +26,7 @@ class Inputs:
     @classmethod
     def of(cls, suite: Suite, split: str) -> Self:
         limits = suite.token_limit, suite.options.precision
-        return cls(
-            suite.contract, suite.prompt, *limits, partial(suite.read, "dev"), split == "dev"
-        )
+        return cls(suite.contract, suite.prompt, *limits, suite.learnable, split == "dev")
 
 
 class Mode(ABC):
@@ -45,6 +43,10 @@ class Mode(ABC):
 
     def identity(self) -> Identity:
         return self.backend.identity()
+
+    def dependencies(self) -> dict[str, Any]:
+        """What answers depend on beside the prompt, contract and limit. It fetches nothing."""
+        return {"weights": known_digest(self.settings)}
 
     def batch_size(self) -> int:
         return self.backend.batch_size()

@@ -34,6 +34,9 @@ class Learned(Mode, Generic[Model]):
     def identity(self) -> Identity:
         return Identity("none", self.sources)
 
+    def dependencies(self) -> dict[str, Any]:
+        return {"dev": self.sources["dev"]}
+
     def batch_size(self) -> int:
         return 256
 

@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ticketproof.plugin.options import USAGE_ERROR, add_options, mended_arguments
+from ticketproof.plugin.options import USAGE_ERROR, add_options, as_usage_error, mended_arguments
 from ticketproof.settings import SNAPSHOT_EXTENSION
 
 if TYPE_CHECKING:
-    from syrupy.assertion import SnapshotAssertion
-
     from ticketproof.plugin.cases import TicketCase
 
 _CASES = "ticketproof-cases"
@@ -41,20 +39,44 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, Any]:
         return 2
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtestloop(session: pytest.Session) -> Generator[None, Any, Any]:
+    try:
+        return (yield)
+    except pytest.UsageError as error:
+        # Or syrupy would delete the snapshots of the tests that our error kept from running.
+        if str(error).startswith(USAGE_ERROR):
+            session.config.pluginmanager.unregister(name="syrupy")
+        raise
+
+
+pytest_collection = pytest_runtestloop
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
         "ticket_suite(*suites, modes=None): the suites and modes of a test that takes ticket_case",
     )
-    if hasattr(
-        config.option, "ignore_file_extensions"
-    ):  # syrupy deletes files that it cannot place
+    if hasattr(config.option, "ignore_file_extensions"):  # syrupy deletes what it cannot place
         ignored = config.option.ignore_file_extensions or []
         config.option.ignore_file_extensions = [*ignored, SNAPSHOT_EXTENSION]
     if config.getoption("tx", None) and config.option.dist != "no":  # on a worker it is "no"
         from ticketproof.plugin.workers import Controller
 
         config.pluginmanager.register(Controller(config))
+
+
+def pytest_sessionstart(session: pytest.Session) -> None:
+    """A command that names a ref is held to it, even if it selects no ticket."""
+    config = session.config
+    typed = any(str(a).startswith("--ticket-baseline-ref") for a in config.invocation_params.args)
+    idle = config.option.collectonly or config.getoption("setuponly", False)
+    if typed and not idle and not hasattr(config, "workerinput"):
+        from ticketproof.plugin.collector import Collector
+
+        with as_usage_error():
+            Collector.of(config)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -71,11 +93,11 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 @pytest.fixture
-def ticket_case(request: pytest.FixtureRequest, snapshot: "SnapshotAssertion") -> "TicketCase":
+def ticket_case(request: pytest.FixtureRequest) -> "TicketCase":
     """One ticket in one mode: `.check()`, `.ticket`, `.answer`, `.verdict` and `.output`."""
     cases = request.config.pluginmanager.get_plugin(_CASES)
     if not cases or not hasattr(request, "param"):
         advice = "use @pytest.mark.ticket_suite(PATH), --ticket-suite or ticket_suite in ini"
         pytest.fail(f"no suite: {advice}", pytrace=False)
-    case: TicketCase = cases.start(request, snapshot)
+    case: TicketCase = cases.start(request)
     return case

@@ -1,5 +1,6 @@
 """The side that runs tests: the only process, or an xdist worker."""
 
+import inspect
 import json
 import sys
 from collections import defaultdict
@@ -10,6 +11,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import pytest
+import syrupy
 from syrupy.assertion import SnapshotAssertion
 
 from ticketproof.answer import Answer
@@ -83,7 +85,7 @@ class TicketCase:
             return False
         config, option = self._evaluator.config, self._item.config.option
         recording = config.update or option.update_new_snapshots_only
-        return bool(self._evaluator.recorded or config.require_baseline or recording)
+        return bool(self._evaluator.recorded or self._evaluator.requires_snapshots or recording)
 
     def check(self) -> None:
         """Fail on an error, a broken contract or a changed answer. A wrong label passes."""
@@ -107,9 +109,13 @@ class TicketCase:
         snapshot = self._snapshot.use_extension(TicketExtension)
         return [] if snapshot == self.output else snapshot.get_assert_diff()
 
+    def causes(self) -> list[str]:
+        """Why `check` fails, in words that other tickets may share."""
+        return list(filter(None, [self._problem(), self.output.difference]))
+
     @property
     def _evaluator(self) -> Evaluator:
-        return self._cases.evaluators[self._parameter.task]
+        return self._cases.evaluator(self._parameter.task)
 
     def _problem(self) -> str | None:
         answer, suite, evaluator = self.answer, self._parameter.task.suite, self._evaluator
@@ -131,7 +137,9 @@ class Cases:
         self._collected: set[Task] = set()
         self._selected: dict[Task, dict[str, int]] = defaultdict(dict)  # each test's ticket
         self._fatal: Exception | None = None  # ends the session, with one message
-        self._outbox: dict[str, Any] = {}
+        self._fixtures: dict[Task, set[str]] = {}  # of each task's first test
+        self._evaluators: dict[Task, Evaluator] = {}
+        self._outbox: dict[str, Any] = {}  # goes home on the next report of a ticket's test
 
     def parametrize(self, metafunc: pytest.Metafunc, marker: pytest.Mark | None) -> None:
         try:
@@ -143,31 +151,25 @@ class Cases:
         ids = list(map(repr, parameters))
         metafunc.parametrize(["ticket_case"], [[p] for p in parameters], indirect=True, ids=ids)
 
-    def start(self, request: pytest.FixtureRequest, snapshot: SnapshotAssertion) -> TicketCase:
+    def start(self, request: pytest.FixtureRequest) -> TicketCase:
+        snapshot = inspect.unwrap(syrupy.snapshot)(request)  # a project may have taken its name
         case = request.node.stash[_CASE] = TicketCase(self, request.node, request.param, snapshot)
         return case
 
     def output(self, parameter: _Parameter) -> Output:
         with self._fatally():
-            return self.evaluators[parameter.task].output(parameter.place)
+            return self.evaluator(parameter.task).output(parameter.place)
 
-    @cached_property
-    def evaluators(self) -> dict[Task, Evaluator]:
-        """All at once, so that a mode that cannot run is known before any answer."""
-        config = Config.of(self.config)
-        capture = self.config.pluginmanager.get_plugin("capturemanager")
-        with capture.global_and_fixture_disabled() if capture else nullcontext():  # for downloads
-            evaluators = {
-                task: Evaluator(
-                    task, self._backend, config, workers.snapshots_of(task, self.config)
-                )
-                for task in self._selected
-            }
-        self._outbox["models"] = {
-            task.name: [each.model, each.provenance, each.batch_size]
-            for task, each in evaluators.items()
-        }
-        return evaluators
+    def evaluator(self, task: Task) -> Evaluator:
+        if task not in self._evaluators:
+            capture = self.config.pluginmanager.get_plugin("capturemanager")
+            with capture.global_and_fixture_disabled() if capture else nullcontext():  # downloads
+                snapshots = workers.snapshots_of(task, self.config)
+                new = Evaluator(task, self._backend, Config.of(self.config), snapshots)
+            self._evaluators[task] = new
+            facts = [new.model, new.provenance, new.batch_size]
+            self._outbox.setdefault("models", {})[task.name] = facts
+        return self._evaluators[task]
 
     @cached_property
     def _backend(self) -> Backend:
@@ -183,28 +185,36 @@ class Cases:
         if self._fatal:
             raise usage_error(self._fatal)
         tests = [(item, found) for item in session.items if (found := _parameter_of(item))]
-        if not tests or self.config.getoption("setuponly", False):
+        if not tests or self.config.getoption("setuponly", False) or self.config.option.collectonly:
             return
         for item, (task, place) in tests:
             self._selected[task][item.nodeid] = place
+            self._fixtures.setdefault(task, _fixtures_of(item))
         left_out = {t.suite.name for t in self._collected - self._selected.keys() if t.is_gated}
-        self._outbox["specs"] = [
+        specs = [
             RunSpec(task.address, places, task.suite.name in left_out)
             for task, places in self._selected.items()
         ]
         if hasattr(self.config, "workerinput"):
             workers.take_seat(self.config, Config.of(self.config).settings)
             self._group_batches(tests)
+            workers.send_specs(self.config, json.dumps(specs))
         else:
             with as_usage_error():
-                Collector.of(self.config)
+                Collector.of(self.config).expect(specs)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
-        yield  # the test's fixtures come first: one of them may start the server
-        if _CASE in item.stash and self._selected:
+        """Open every task whose fixtures have run, since one of those may start the server.
+
+        So a mode that cannot run is known before any answer.
+        """
+        yield
+        if (case := item.stash.get(_CASE, None)) and self._selected:
+            ready = (task for task, needs in self._fixtures.items() if needs <= _fixtures_of(item))
             with self._fatally():
-                _ = self.evaluators
+                for task in (*ready, case._parameter.task):
+                    self.evaluator(task)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
@@ -227,8 +237,8 @@ class Cases:
         if not (parameter := _parameter_of(item)) or call.when == "teardown":
             return report
         if call.when == "call" and (output := item.stash.get(OUTPUT, None)):
-            notes = self.evaluators[parameter.task].notes
-            self._outbox["result"] = Result.of(output, notes).to_list()
+            notes = self.evaluator(parameter.task).notes
+            self._outbox["result"] = Result.of(output, item.stash[_CASE].causes(), notes).to_list()
             notes.clear()
         elif report.skipped and any(m.name in ("skip", "skipif") for m in item.iter_markers()):
             self._outbox["skipped"] = True
@@ -261,3 +271,7 @@ class Cases:
 def _parameter_of(item: pytest.Item) -> _Parameter | None:
     found = item.callspec.params.get("ticket_case") if hasattr(item, "callspec") else None
     return found if isinstance(found, _Parameter) else None
+
+
+def _fixtures_of(item: pytest.Item) -> set[str]:
+    return set(getattr(item, "fixturenames", ()))

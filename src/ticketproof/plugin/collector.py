@@ -1,7 +1,8 @@
 """The side that adds up: the only process, or the xdist controller. It alone writes files."""
 
 import json
-from collections.abc import Generator, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
@@ -11,16 +12,17 @@ import pytest
 
 from ticketproof.answer import Answer
 from ticketproof.errors import TicketproofError
-from ticketproof.metrics.gates import Gate
+from ticketproof.metrics.gates import GateResult
 from ticketproof.metrics.run import Row, Run
 from ticketproof.modes import mode_class
-from ticketproof.plugin.options import as_usage_error, record_command
+from ticketproof.plugin.options import record_command, usage_error
 from ticketproof.plugin.tasks import Address, Config, Task
 from ticketproof.plugin.workers import MESSAGE
 from ticketproof.reporting.folder import check_destination, write_reports
 from ticketproof.reporting.report import Report
 from ticketproof.reporting.terminal import render_terminal
 from ticketproof.runner import code_digest
+from ticketproof.settings import DEFAULT_MODEL
 from ticketproof.snapshots.extension import Output
 from ticketproof.snapshots.file import (
     Setup,
@@ -31,12 +33,12 @@ from ticketproof.snapshots.file import (
     snapshot_path,
     write_snapshots,
 )
-from ticketproof.snapshots.git import merge_base, read_snapshots_at
-from ticketproof.suite import Contract
-from ticketproof.suite.folder import Options
+from ticketproof.snapshots.merge_base import Candidate, MergeBase
 from ticketproof.text import printable, some
 
 _NAME = "ticketproof-collector"
+_GREEN = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+_FEW = 3  # failures of one cause that are still shown one by one
 _UNANSWERED = "not answered: the run ended before this ticket's test"
 
 
@@ -55,12 +57,13 @@ class Result(NamedTuple):
     tie: bool = False
     differs: bool = False  # from its snapshot, or it has none
     to_record: bool = False
+    causes: Sequence[str] = ()  # of its failure
     notes: Sequence[str] = ()  # on the task; each comes with one result only
 
     @classmethod
-    def of(cls, output: Output, notes: Sequence[str]) -> "Result":
+    def of(cls, output: Output, causes: Sequence[str], notes: Sequence[str]) -> "Result":
         differs = bool(output.difference) and not output.to_record
-        return cls(output.today.answer, output.tie, differs, output.to_record, tuple(notes))
+        return cls(output.today.answer, output.tie, differs, output.to_record, causes, tuple(notes))
 
     def to_list(self) -> list[Any]:
         return [self.answer.to_dict(), *self[1:]]
@@ -78,7 +81,6 @@ class Results:
         self.model = "unknown model"  # until a test's fixtures have run
         self.provenance: dict[str, Any] = {}
         self.recorded: SnapshotFile | None = None
-        self._reference: SnapshotFile | None = None
         self._facts: dict[str, Any] = {}
 
     @property
@@ -116,21 +118,30 @@ class Results:
         self.results[self.tests[test]] = result
 
     def run(self) -> Run:
-        task, suite, ref, rows = self.task, self.task.suite, self.config.baseline_ref, []
+        task, suite, rows = self.task, self.task.suite, []
         for place in self.selected:
             lost = Result(Answer.failed(self.lost.get(place, _UNANSWERED)))
             result = self.results.get(place, lost)
             rows.append(Row.judged(task.tickets[place], result.answer, suite.contract, result.tie))
-        run = Run(
-            *(suite.name, task.split, task.mode, self.model, suite.contract),
+        names, compares = (suite.name, task.split, task.mode), not self.config.baseline_ref
+        return Run(
+            *(*names, self.model, suite.contract),
             rows=rows,
             suite_size=len(task.tickets),
             provenance=self.provenance,
-            options=self._options(),
+            options=suite.options,
             notes=[*dict.fromkeys(self.notes), *self._tie_notes()],
-            baseline_name=f"the baseline at {ref}" if ref else "the baseline",
+            baseline=self.recorded.run(*names) if self.recorded and compares else None,
+            dev_copies=suite.dev_copies,
         )
-        return replace(run, baseline=self._recorded_run(run))
+
+    def within_selection(self, run: Run) -> Run:
+        """Without the baseline's rows for tickets that were not selected, which are not gone."""
+        unselected = {t.id for t in self.task.tickets} - {row.ticket.id for row in run.rows}
+        if not (run.baseline and unselected):
+            return run
+        rows = [row for row in run.baseline.rows if row.ticket.id not in unselected]
+        return replace(run, baseline=replace(run.baseline, rows=rows))
 
     def excess_ties(self) -> str | None:
         """A real change can hide among near-ties one at a time, but not in their number."""
@@ -158,37 +169,24 @@ class Results:
         answered = sum(result.answer.finish_reason != "error" for result in self.results.values())
         if prune and answered == len(task.tickets):
             after = {ticket.id: after[ticket.id] for ticket in task.tickets}
-        name, removed = self._path.name, len(before.keys() - after.keys())
+        name, removed = self.path.name, len(before.keys() - after.keys())
         if new or removed:
-            write_snapshots(self._path, SnapshotFile(self.model, task.suite.contract.schema, after))
+            write_snapshots(self.path, SnapshotFile(self.model, task.suite.contract.schema, after))
             self.notes.append(f"{name}: {len(new):,} recorded, {removed:,} removed.")
         elif self.config.update:
             self.notes.append(f"{name} is unchanged." if before else "There was nothing to record.")
 
     @property
-    def _path(self) -> Path:
+    def path(self) -> Path:
         task = self.task
         return snapshot_path(task.snapshots, task.suite.name, task.split, task.mode, self.model)
 
     def _read_snapshots(self) -> None:
-        task, path = self.task, self._path
-        self.recorded = self._reference = read_snapshots(path)
-        if ref := self.config.baseline_ref:
-            self._reference = read_snapshots_at(merge_base(ref, path), path)
-            if self._reference is None:
-                self.notes.append(f"The merge base with {ref} has no {path.name}.")
+        task, path = self.task, self.path
+        self.recorded = read_snapshots(path)
         paths = recorded_paths(task.snapshots, task.suite.name, task.split, task.mode)
         if others := [other.name for other in paths if other != path]:
             self.notes.append(f"Snapshots of a model that did not run: {some(others)}.")
-
-    def _options(self) -> Options:
-        """Naming a ref gates a whole run against it, unless the suite says how to."""
-        options = self.task.suite.options
-        whole = len(self.selected) == len(self.task.tickets)
-        stated = any(gate.rule == "not_worse" for gate in options.gates)
-        if not (self.config.baseline_ref and whole) or stated:
-            return options
-        return replace(options, gates=(*options.gates, Gate(None, "not_worse", "exact")))
 
     def _tied(self) -> list[str]:
         return [self.task.tickets[n].id for n in sorted(self.results) if self.results[n].tie]
@@ -207,20 +205,9 @@ class Results:
                     "hide. Record and run in float32 where the model fits."
                 )
 
-    def _recorded_run(self, run: Run) -> Run | None:
-        if (file := self._reference) is None:
-            return None
-        contract = (
-            run.contract if file.schema == run.contract.schema else Contract(dict(file.schema))
-        )
-        unselected = {t.id for t in self.task.tickets} - {row.ticket.id for row in run.rows}
-        snapshots = [each for name, each in file.snapshots.items() if name not in unselected]
-        rows = [Row.judged(each.ticket, each.answer, contract) for each in snapshots]
-        return Run(run.suite, run.split, run.mode, run.model, contract, rows, len(file.snapshots))
-
 
 class Collector:
-    """Once a ticket's test has been reported, the session ends with reports, whatever happens."""
+    """Once tickets have been selected, the session ends with reports, whatever happens."""
 
     def __init__(self, pytest_config: pytest.Config) -> None:
         self._pytest = pytest_config
@@ -228,6 +215,9 @@ class Collector:
         self._tasks: dict[str, Results] = {}
         self._tests: dict[str, Results] = {}
         self._headings: set[str] = set()
+        self._failed: dict[str, list[pytest.TestReport]] = defaultdict(list)  # by cause
+        ref, self._scope = self.config.baseline_ref, self.config.snapshots or self.config.root
+        self._base = MergeBase(ref, self._scope) if ref else None
         self._refused = False  # a worker was, so nothing can be trusted
         self._report: Report | None = None
         self._failures: list[str] = []  # of the session as a whole, rather than of any one test
@@ -239,26 +229,40 @@ class Collector:
         assert isinstance(collector, cls)
         return collector
 
+    def expect(self, specs: Iterable[Sequence[Any]]) -> None:
+        """Take the fields of each `RunSpec`."""
+        check_destination(self.config.reports)
+        if self._pytest.getoption("dist", None) == "each":
+            raise TicketproofError("--dist each counts a ticket once a worker; use --dist load")
+        for address, tests, lacks_gated_mode in specs:
+            spec = RunSpec(Address(*address), tests, lacks_gated_mode)
+            task = self.config.task(spec.address)
+            results = self._tasks[task.name] = Results(task, spec, self.config)
+            self._tests |= dict.fromkeys(tests, results)
+            if task.size < len(task.tickets):  # a test's own snapshots of the rest are not unused
+                self._pytest.option.no_cleanup = self._pytest.option.warn_unused_snapshots = True
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         message = json.loads(vars(report).pop(MESSAGE, "{}"))  # the terminal keeps every report
-        with as_usage_error():
-            self._refused = True
-            for address, *rest in message.get("specs", ()):
-                self._expect(RunSpec(Address(*address), *rest))
-            for name, facts in message.get("models", {}).items():
+        for name, facts in message.get("models", {}).items():
+            try:
                 self._tasks[name].identify(*facts)
-                self._announce(self._tasks[name])
-            self._refused = False
+            except (TicketproofError, OSError) as error:
+                self._refused = True
+                raise usage_error(error) from None
+            self._announce(self._tasks[name])
         if not (results := self._tests.get(test := report.nodeid)) or test not in results.tests:
             return
         if "result" in message:
             answer, *rest = message["result"]
-            results.add(test, Result(Answer.from_dict(answer), *rest))
+            results.add(test, result := Result(Answer.from_dict(answer), *rest))
+            if report.failed and result.causes and result.causes[-1] in report.longreprtext:
+                self._failed[result.causes[0]].append(report)
         elif "skipped" in message:  # by a mark, which is a way of not selecting it
             del results.tests[test]
         elif report.when == "setup" and not report.passed:
             results.lost[results.tests[test]] = f"its test's setup {report.outcome}"
-        elif report.when not in ("setup", "call", "teardown"):
+        elif report.when not in ("setup", "call", "teardown"):  # xdist made this report up
             results.lost[results.tests[test]] = "its worker died"
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
@@ -272,44 +276,44 @@ class Collector:
             self._close(passing=exitstatus == pytest.ExitCode.OK)
         except (TicketproofError, OSError) as error:
             self._failures, session.exitstatus = [f"error: {error}"], 2
-        if self._failures and session.exitstatus == pytest.ExitCode.OK:
+        if self._failures and session.exitstatus in _GREEN:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)  # after the failures, where the eye lands
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None]:
+        stats, failed = terminalreporter.stats, terminalreporter.stats.get("failed", [])
+        brief = self._pytest.option.verbose <= 0
+        common = {cause: each for cause, each in self._failed.items() if brief and len(each) > _FEW}
+        if hidden := {id(report) for reports in common.values() for report in reports}:
+            stats["failed"] = [report for report in failed if id(report) not in hidden]
         yield
+        if hidden:
+            stats["failed"] = failed
+            terminalreporter.section("tests that fail for one cause (-v shows each)")
+            for line in (line for each in common.items() for line in _cause_lines(*each)):
+                terminalreporter.write_line(printable(line, keep="\n"))
         if self._report:
             writer = self._pytest.get_terminal_writer()
             terminalreporter.section("ticketproof")
             text = render_terminal(self._report, writer.fullwidth, writer.hasmarkup)
             terminalreporter.write_line(text)
-            terminalreporter.write_line(printable(f"Reports: {self.config.reports}"))
+            if self._report.sections or self._report.missing:
+                terminalreporter.write_line(printable(f"Reports: {self.config.reports}"))
         for failure in self._failures:
             terminalreporter.write_line(printable(failure), red=True)
-
-    def _expect(self, spec: RunSpec) -> None:
-        if not self._tasks:
-            check_destination(self.config.reports)
-        if self._pytest.getoption("dist", None) == "each":
-            raise TicketproofError("--dist each counts a ticket once a worker; use --dist load")
-        if (task := self.config.task(spec.address)).name not in self._tasks:
-            results = self._tasks[task.name] = Results(task, spec, self.config)
-            self._tests |= dict.fromkeys(spec.tests, results)
 
     def _announce(self, results: Results) -> None:
         facts = [results.provenance.get(key) for key in ("device", "processor", "dtype")]
         hardware = ", ".join(map(str, filter(None, facts)))
         terminal = self._pytest.pluginmanager.get_plugin("terminalreporter")
-        if (
-            hardware
-            and terminal
-            and (line := f"{results.model} on {hardware}") not in self._headings
-        ):
+        line = f"{results.model} on {hardware}"
+        if hardware and terminal and line not in self._headings:
             self._headings.add(line)
             terminal.write_line(printable(f"ticketproof: {line}"))
 
     def _close(self, passing: bool) -> None:
-        if not (tasks := [results for results in self._tasks.values() if results.tests]):
+        tasks = [results for results in self._tasks.values() if results.tests]
+        if not (tasks or self._base):
             return
         update, complete = self.config.update, all(results.complete for results in tasks)
         ties = [] if update else [excess for each in tasks if (excess := each.excess_ties())]
@@ -318,7 +322,12 @@ class Collector:
         partial = any(results.lacks_gated_mode for results in tasks) or any(
             results.task.is_gated and not results.tests for results in self._tasks.values()
         )
-        report = Report([results.run() for results in tasks], complete, partial=partial)
+        runs, missing = [results.run() for results in tasks], list[GateResult]()
+        if self._base:
+            runs, missing = self._against(self._base, tasks, runs)
+        runs = list(map(Results.within_selection, tasks, runs))
+        accepted = self._base.accepted() if self._base else ()
+        report = Report(runs, complete, partial=partial, missing=missing, accepted=accepted)
 
         def advising(command: str) -> Report:
             return replace(report, notes=[*ties, *(() if update else _advice(tasks, command))])
@@ -326,8 +335,31 @@ class Collector:
         # Reports are shared, and a command line may hold another plugin's password.
         write_reports(advising("add --snapshot-update"), self.config.reports)
         self._report = advising(record_command(self._pytest))
-        failures = [*ties, *(f"gate {gate}" for gate in self._report.failed_gates)]
+        gates = (gate for gate in self._report.gates if gate.status == "failed")
+        failures = [*ties, *(f"gate {gate.suite} {gate.mode}, {gate.gate}" for gate in gates)]
         self._failures = [f"FAILED {failure}" for failure in failures]
+
+    def _against(
+        self, base: MergeBase, tasks: list[Results], runs: list[Run]
+    ) -> tuple[list[Run], list[GateResult]]:
+        """Only the command line narrows what must be shown: the ini file is the branch's own."""
+        config, typed = self.config, self._pytest.option
+        scope = self._scope if typed.ticket_snapshots else config.root
+        splits = {config.split} if typed.ticket_split else {config.split, "test"}
+        other_model = not typed.ticket_model and base.changes_model(self._pytest.inipath)
+        if other_model and config.from_snapshots and not config.settings.model:
+            for run in (run for run in runs if mode_class(run.mode).uses_chat_model):
+                if run.model != DEFAULT_MODEL and not config.settings.servers:
+                    raise TicketproofError(f"{run.suite} has no baseline for {DEFAULT_MODEL}")
+        pairs = zip(tasks, runs, strict=True)
+        candidates = [Candidate(run, each.path, each.task.suite.folder) for each, run in pairs]
+        return base.compare(candidates, scope, splits, other_model)
+
+
+def _cause_lines(cause: str, reports: list[pytest.TestReport]) -> Iterator[str]:
+    first = reports[0].longreprtext
+    yield f"{len(reports):,} tests: {first if 'Traceback (most' in first else cause}"
+    yield f"  {some(report.nodeid.partition('[')[2][:-1] for report in reports)}"
 
 
 def _advice(tasks: Sequence[Results], command: str) -> Iterator[str]:

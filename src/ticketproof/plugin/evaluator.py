@@ -1,10 +1,12 @@
 """A task's answers in fixed batches: from its mode, or read back from its snapshots."""
 
+import glob
 from pathlib import Path
 from typing import Any
 
 from ticketproof.answer import Answer
 from ticketproof.backends import Backend
+from ticketproof.backends.store import model_name
 from ticketproof.errors import TicketproofError
 from ticketproof.files import library_versions
 from ticketproof.modes import open_mode
@@ -32,8 +34,15 @@ class Evaluator:
             self.model, details = runner.identity.model, dict(runner.identity.details)
             self.notes = runner.notes  # it grows when the model loads
         else:
-            self.model, details = self._recorded_model(snapshots), {"source": "snapshots"}
-            self.notes = ["These answers come from the snapshots; no model ran."]
+            file = self._recorded_file(snapshots)
+            self.model, details = file.model, self.mode.dependencies()
+            if file.model != DEFAULT_MODEL and not config.settings.model:
+                details.pop("weights", None)  # those of the default model
+            details |= {"source": "snapshots", "snapshot_format": file.format}
+            self.notes = [
+                "These answers come from the snapshots. No model ran, so latency and any change "
+                "to code are not checked."
+            ]
         self.provenance: dict[str, Any] = details | {
             "token_limit": suite.token_limit,
             "hashes": task.hashes | {"code": code_digest()},
@@ -43,6 +52,9 @@ class Evaluator:
         self._setup = Setup.of(suite, details)
         self._path = snapshot_path(snapshots, suite.name, task.split, task.mode, self.model)
         self.recorded = read_snapshots(self._path)
+        # `ticketproof run` also serves to try a suite out, which takes no snapshots, even in CI.
+        tried_out = config.standalone and not any(snapshots.glob(f"{glob.escape(suite.name)}.*"))
+        self.requires_snapshots = config.require_baseline or (config.in_ci and not tried_out)
         self._batches: dict[int, list[Answer]] = {}
 
     def output(self, index: int) -> Output:
@@ -68,15 +80,19 @@ class Evaluator:
             return Answer.failed(f"the baseline is out of date: {why}")
         return snapshot.answer
 
-    def _recorded_model(self, folder: Path) -> str:
-        """The only one that has snapshots or, among several, the chosen one."""
-        task, chosen = self.task, self.config.settings.model
+    def _recorded_file(self, folder: Path) -> SnapshotFile:
+        """That of the chosen model or, if none is chosen, the only one there is."""
+        task, settings = self.task, self.config.settings
         paths = recorded_paths(folder, task.suite.name, task.split, task.mode)
-        files: list[SnapshotFile] = list(filter(None, map(read_snapshots, paths)))
-        models, wanted = [file.model for file in files], chosen or DEFAULT_MODEL
-        if wanted in models:
-            return wanted
-        if len(models) == 1 and not (chosen and self.mode.uses_chat_model):
-            return models[0]
-        others = f"; choose the model among {', '.join(models)}" if models else ""
+        files = {file.model: file for file in map(read_snapshots, paths) if file}
+        chosen = settings.model
+        wanted = model_name(chosen or DEFAULT_MODEL)
+        for name in (wanted, f"{wanted}@server", f"{wanted.removesuffix('.gguf')}@llama.cpp"):
+            if name in files and ("@" in name) == bool(settings.servers):
+                return files[name]
+        if chosen in files:
+            return files[chosen]
+        if len(files) == 1 and not (chosen and self.mode.uses_chat_model):
+            return next(iter(files.values()))
+        others = f"; choose the model among {', '.join(files)}" if files else ""
         raise TicketproofError(f"{task.snapshots}: no baseline of {task.name} for {wanted}{others}")

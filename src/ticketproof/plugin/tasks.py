@@ -1,5 +1,6 @@
 """What a session is asked to do: its options, and a task for each suite in each mode."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import pytest
 
 from ticketproof.errors import TicketproofError
-from ticketproof.files import digest
+from ticketproof.files import PACKAGE, digest
 from ticketproof.modes import DEFAULT_MODES, mode_class
 from ticketproof.plugin.options import given_options, setting
 from ticketproof.settings import SPLITS, Settings
@@ -69,6 +70,8 @@ class Config:
     reports: Path
     split: str
     update: bool
+    standalone: bool  # the user typed `ticketproof run`
+    in_ci: bool
     snapshots: Path | None = None  # None: beside each test file
     limit: int | None = None
     baseline_ref: str | None = None
@@ -118,8 +121,20 @@ class Config:
             servers=tuple(dict.fromkeys(given.get("server", ()))),
             cache=not (update or given.get("no_cache")),
         )
+        given["require_baseline"] = given.get("require_baseline") or "baseline_ref" in given
+        in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
+        standalone = root == PACKAGE / "plugin" / "standalone"
         rest = some("snapshots", "limit", "baseline_ref", "require_baseline", "from_snapshots")
-        return cls(settings, root, given.get("reports", root / "reports"), split, update, **rest)
+        return cls(
+            settings,
+            root,
+            given.get("reports", root / "reports"),
+            split,
+            update,
+            standalone,
+            in_ci,
+            **rest,
+        )
 
     def _suite(self, location: str, base: Path) -> tuple[Suite, tuple[Ticket, ...]]:
         suite = load_suite(location, base)

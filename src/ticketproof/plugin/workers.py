@@ -1,5 +1,6 @@
 """Several xdist workers, here or on other hosts. It imports little until there are tickets."""
 
+import json
 import os
 import subprocess
 import sys
@@ -28,7 +29,7 @@ _GROUP = "ticketproof-batch-"
 class Controller:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
-        self._collecting = False
+        self._expecting = False
 
     def pytest_configure_node(self, node: Any) -> None:
         spec = node.gateway.spec
@@ -36,6 +37,7 @@ class Controller:
         neighbours = [id(other) for other in node.nodemanager.specs if _host(other) == _host(spec)]
         rank = neighbours.index(id(spec)) if id(spec) in neighbours else 0
         node.workerinput["ticket_seat"] = rank, len(neighbours)
+        node.workerinput["ticket_specs"] = node.gateway.newchannel()
         if not spec.popen or spec.chdir or spec.via:  # it has a checkout of its own
             node.workerinput["ticket_snapshots"] = self._snapshots
         servers = setting(self.config, "server")[0] or ()
@@ -49,14 +51,20 @@ class Controller:
         is_default = type(chosen) is scheduler.LoadScheduling
         return LoadScheduling(self.config, log) if is_default else chosen
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if not self._collecting and hasattr(report, MESSAGE):
+    def pytest_xdist_node_collection_finished(self, node: Any) -> None:
+        """Learn which tickets are selected now, since a worker may die before its first report."""
+        channel = node.workerinput["ticket_specs"]
+        try:
+            specs = channel.receive(timeout=0)  # sent, if at all, ahead of the collection
+        except (channel.TimeoutError, EOFError):
+            return
+        if not self._expecting:
             from ticketproof.plugin.collector import Collector
 
-            self._collecting = True
+            self._expecting = True
             _outlive_lost_hosts(self.config.pluginmanager.get_plugin("dsession"))
             with as_usage_error():
-                Collector.of(self.config).pytest_runtest_logreport(report)
+                Collector.of(self.config).expect(json.loads(specs))
 
     @cached_property
     def _snapshots(self) -> dict[str, bytes]:
@@ -142,6 +150,10 @@ def _host(spec: Any) -> str | None:
 def group(item: pytest.Item, batch: str) -> None:
     item.add_marker(pytest.mark.xdist_group(_GROUP + batch))
     item.config.option.loadgroup = True  # or the worker would not send the names home
+
+
+def send_specs(config: pytest.Config, specs: str) -> None:
+    _input(config)["ticket_specs"].send(specs)
 
 
 def snapshots_of(task: "Task", config: pytest.Config) -> Path:

@@ -1,6 +1,5 @@
 """Writing a report folder, reading it back, and checking that its files agree."""
 
-import hashlib
 import json
 import os
 from collections import defaultdict
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ticketproof.errors import TicketproofError
-from ticketproof.files import decode_at, read_objects, read_text, replacing
+from ticketproof.files import decode_at, read_objects, read_text, replacing, sha256
 from ticketproof.metrics.run import Row, Run
 from ticketproof.reporting.markdown import render_markdown
 from ticketproof.reporting.page import render_page
@@ -62,7 +61,7 @@ _RECORD = Contract(
 
 def write_reports(report: Report, folder: Path) -> None:
     """Write the four files. The last run's move to `previous/` only once all four are ready."""
-    if not report.sections:
+    if not (report.sections or report.missing):
         return
     check_destination(folder)
     runs = [run for section in report.sections for run in section.runs]
@@ -113,11 +112,6 @@ def _write(path: Path, parts: Iterable[str]) -> str:
     return sha256(path)
 
 
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _rotate(folder: Path) -> None:
     if not (folder / SUMMARY).exists():
         return
@@ -129,9 +123,9 @@ def _rotate(folder: Path) -> None:
             (folder / PREVIOUS / name).unlink(missing_ok=True)
 
 
-def read_report(folder: Path) -> Report:
+def read_report(folder: Path | str) -> Report:
     """A folder's runs, judged again from their raw text. Baselines and gates are not kept."""
-    summary = _read_summary(folder)
+    summary = _read_summary(folder := Path(folder))
     report = _rebuild(folder, summary)
     for problem in _miscounts(folder, summary, report):
         raise TicketproofError(problem)

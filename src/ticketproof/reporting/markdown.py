@@ -25,10 +25,13 @@ def _blocks(report: Report) -> Iterator[str]:
     yield "## ticketproof"
     if report.warning:
         yield f"**{report.warning}**"
+    if edits := [f"{part.suite}: {line}" for part in report.sections for line in part.edits]:
+        yield from ("**Changes to the yardstick**", _notes(edits))
     yield "\n".join(
         f"- {_MARKS[gate.status]} **Gate {gate.status}:** {_escaped(str(gate))}"
         for gate in report.gates
     )
+    yield _notes(report.acceptance)
     for section in report.sections:
         yield f"### {_escaped(section.suite)}"
         yield _escaped(f"{section.scope}, {', '.join(section.models)}")
@@ -59,14 +62,7 @@ def _table(section: Section) -> Iterator[str]:
 
 
 def _broken(section: Section) -> Iterator[str]:
-    broken = [
-        (run, *comparison.pairs[name])
-        for run in section.runs
-        if (comparison := run.against_baseline)
-        for name, change in comparison.changes.items()
-        if change == "broken"
-    ]
-    if not broken:
+    if not (broken := section.broken):
         return
     shown = f", the first {_MAX_BROKEN}" if len(broken) > _MAX_BROKEN else ""
     yield f"<details><summary>{len(broken):,} broken{shown}</summary>"

@@ -1,15 +1,15 @@
 """Everything that a session found, with the table and findings that every format shows."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from statistics import fmean
 
 from ticketproof.metrics.comparison import Comparison
-from ticketproof.metrics.gates import GateResult, check_gates
-from ticketproof.metrics.run import Run
+from ticketproof.metrics.gates import ACCEPTED, GateResult, check_gates, gates_of
+from ticketproof.metrics.run import Row, Run
 from ticketproof.metrics.statistics import Rate
 from ticketproof.metrics.table import metrics, overhead
 from ticketproof.reporting import wording
@@ -64,6 +64,36 @@ class Section:
         """Of constrained over free."""
         return overhead(self._study[0].totals, self._study[1].totals) if self._study else None
 
+    @cached_property
+    def edits(self) -> list[str]:
+        """How the yardstick changed, which a reviewer must see before any verdict."""
+        lines = []
+        for run in self.runs:
+            if copies := run.dev_copies:
+                lines += [
+                    f"Left out of dev, as copies of test tickets: {counted(copies, 'ticket')}."
+                ]
+            if (comparison := run.against_baseline) and (old := comparison.before):
+                lines += [f"The suite was {old.suite}."] * (old.suite != run.suite)
+                lines += [f"The model was {old.model}."] * (old.model != run.model)
+                lines += wording.edits(comparison.edits)
+                today, before = gates_of(run)
+                for what, own, other in (("removed", before, today), ("added", today, before)):
+                    changed = [gate for gate in own if before and gate not in other]
+                    lines += [f"Gate {what}: {run.mode}, {gate}" for gate in changed]
+        return list(dict.fromkeys(lines))
+
+    @property
+    def broken(self) -> list[tuple[Run, Row, Row]]:
+        """Each ticket that was exact in the baseline and is not, with its rows then and now."""
+        return [
+            (run, *comparison.pairs[name])
+            for run in self.runs
+            if (comparison := run.against_baseline)
+            for name, change in comparison.changes.items()
+            if change == "broken"
+        ]
+
     @property
     def notes(self) -> list[str]:
         """The runs' notes, each once, with its modes unless all of them have it."""
@@ -89,6 +119,8 @@ class Report:
     complete: bool  # false when the session was interrupted
     notes: Sequence[str] = ()
     partial: bool = False  # tickets or gated modes were left out by selection
+    missing: Sequence[GateResult] = ()  # what should have been checked, and had no run
+    accepted: Collection[str] = ()  # lines by which a person accepts a failure
 
     @cached_property
     def sections(self) -> list[Section]:
@@ -105,7 +137,15 @@ class Report:
             shortfall = "the run was interrupted"
         elif self.partial:
             shortfall = "tickets or modes were left out"
-        return [result for part in self.sections for result in check_gates(part.runs, shortfall)]
+        checked = (result for part in self.sections for result in check_gates(part.runs, shortfall))
+        return [result.given(self.accepted) for result in (*checked, *self.missing)]
+
+    @property
+    def acceptance(self) -> list[str]:
+        """How a person can accept the failures that a change brings, if any can be."""
+        lines = [gate.accept for gate in self.gates if gate.accept]
+        advice = f"If the loss is intended, add this to {ACCEPTED} at the top of the repository:"
+        return [advice, *lines] if lines else []
 
     @property
     def failed_gates(self) -> list[str]:

@@ -1,7 +1,7 @@
 """Scoring answers that were made elsewhere."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -9,13 +9,14 @@ from unicodedata import normalize
 from ticketproof.answer import Answer
 from ticketproof.errors import TicketproofError
 from ticketproof.files import read_objects
+from ticketproof.metrics.gates import GateResult
 from ticketproof.metrics.run import Row, Run
 from ticketproof.modes import MODES
 from ticketproof.reporting.report import Report
 from ticketproof.reporting.summary import answer_in, required
 from ticketproof.strict import compact
 from ticketproof.suite import Suite
-from ticketproof.text import counted
+from ticketproof.text import counted, some
 
 MAX_MODES = 1000
 MAX_ROWS = 5_000_000  # each mode gets a row for every ticket, answered or not
@@ -27,7 +28,7 @@ def score_file(
 ) -> Report:
     """A run for each mode in the file. A ticket with no row counts as an error."""
     tickets = suite.read(split)
-    modes, skipped = _read(path, suite.name, split, {ticket.id for ticket in tickets})
+    modes, skipped = _read(path, suite.name, split, {t.id: t.text for t in tickets})
     provenance = {"answers": path.name, "hashes": suite.hashes(tickets)}
     runs = []
     for mode, answers in modes.items():
@@ -46,14 +47,25 @@ def score_file(
                 provenance,
                 suite.options,
                 notes,
+                dev_copies=suite.dev_copies,
             )
         )
     notes = [f"Skipped {counted(skipped, 'row')} of other suites."] if skipped else []
-    return Report(runs, complete=True, notes=notes)
+    return Report(runs, complete=True, notes=notes, missing=list(_unmeasured(suite, runs)))
+
+
+def _unmeasured(suite: Suite, runs: Sequence[Run]) -> Iterator[GateResult]:
+    """Where scoring has shown nothing, which must not look like a pass."""
+    gated = {gate.mode for gate in suite.options.gates}
+    if gated and not gated & {None, *(run.mode for run in runs)}:
+        cause = f"the suite's gates are for {some(sorted(map(str, gated)))}, so none was checked"
+        yield GateResult(suite.name, some(run.mode for run in runs), "gated", "failed", cause)
+    for run in (run for run in runs if run.totals.rates["errors"].value == 1):
+        yield GateResult(suite.name, run.mode, "answered", "failed", "every ticket is an error")
 
 
 def _read(
-    path: Path, suite: str, split: str, ids: Collection[str]
+    path: Path, suite: str, split: str, texts: Mapping[str, str]
 ) -> tuple[dict[str, dict[str, Answer]], int]:
     """Answers by mode and ticket id, and how many rows belong to other suites."""
     modes: dict[str, dict[str, Answer]] = defaultdict(dict)
@@ -67,12 +79,19 @@ def _read(
         try:
             name, mode = _name(record, "id"), _name(record, "mode")
             mode = spellings.setdefault(normalize("NFKC", mode).casefold(), mode)
-            if name not in ids:
+            if name not in texts:
                 raise ValueError(f"{suite} has no {split} ticket with the id {compact(name)}")
+            if (
+                isinstance(text := record.get("text"), str)
+                and normalize("NFC", text) != texts[name]
+            ):
+                raise ValueError(
+                    f'the "text" of {compact(name)} is not the one that {suite} has now'
+                )
             if (first := lines.setdefault((mode, name), line)) != line:
                 raise ValueError(f"{compact(name)} in mode {compact(mode)} is also on line {first}")
             modes[mode][name] = answer_in(record)
-            if len(modes) > MAX_MODES or len(modes) * len(ids) > MAX_ROWS:
+            if len(modes) > MAX_MODES or len(modes) * len(texts) > MAX_ROWS:
                 raise ValueError(
                     f"too many modes: the limits are {MAX_MODES:,} modes, "
                     f"and {MAX_ROWS:,} for modes times tickets"

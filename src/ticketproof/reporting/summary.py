@@ -45,6 +45,7 @@ def summarize(report: Report) -> dict[str, Any]:
         "partial": report.partial,
         "notes": list(report.notes),
         "runs": [summarize_run(run) for section in report.sections for run in section.runs],
+        "edits": {part.suite: part.edits for part in report.sections if part.edits},
         "comparisons": [
             summarize_comparison(pair) | {"against": pair.before.mode}
             for section in report.sections
@@ -65,6 +66,7 @@ def summarize_run(run: Run) -> dict[str, Any]:
         "split": run.split,
         "total": len(run.rows),
         "suite_size": run.suite_size,
+        "dev_copies": run.dev_copies,
         "counts": {name: rates[name].count for name in COUNTS},
         "fields": {
             name: {
@@ -96,6 +98,7 @@ def summarize_comparison(comparison: Comparison) -> dict[str, Any]:
         "p_value": comparison.p_value,
         "compared": len(comparison.pairs),
         "left_out": comparison.left_out,
+        "tickets": asdict(comparison.edits),
         "figures": {
             name: {
                 key: getattr(shift, key)

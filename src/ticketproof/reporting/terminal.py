@@ -22,8 +22,9 @@ from ticketproof.reporting.report import (
     findings,
     metric_table,
 )
-from ticketproof.text import p_value, percent, printable, some
+from ticketproof.text import clipped, p_value, percent, printable, some
 
+_MAX_BROKEN = 5
 _STYLES = {"good": "green", "passed": "green", "bad": "bold red", "failed": "bold red"}
 
 
@@ -56,6 +57,8 @@ def _report(report: Report, width: int) -> Iterator[RenderableType]:
     for section in report.sections:
         models = f", {section.models[0]}" if len(section.models) == 1 else ""
         yield _text(section.suite, "bold") + _text(f": {section.scope}{models}")
+        yield from map(_note, section.edits)
+        yield from _broken(section)
         yield from _table(section, width)
         for found in findings(section):
             yield from finding_lines(found)
@@ -68,6 +71,19 @@ def _report(report: Report, width: int) -> Iterator[RenderableType]:
         yield Text(report.warning, "bold red")
     for gate in report.gates:
         yield _text(f"gate {gate.status}: ", _STYLES.get(gate.status, "yellow")) + _text(str(gate))
+    yield from map(_note, report.acceptance)
+
+
+def _broken(section: Section) -> Iterator[Text]:
+    broken = section.broken
+    for run, old, new in broken[:_MAX_BROKEN]:
+        yield _text(f"broken: {run.mode} {new.ticket.id}: ", "red") + _text(
+            clipped(new.ticket.text, 120)
+        )
+        now = new.answer.error or new.answer.raw
+        yield _text(f"  {clipped(old.answer.raw, 200)} → {clipped(now, 200)}")
+    if len(broken) > _MAX_BROKEN:
+        yield Text(f"{len(broken) - _MAX_BROKEN:,} more broken tickets are in report.html.")
 
 
 def _table(section: Section, width: int) -> Iterator[RenderableType]:

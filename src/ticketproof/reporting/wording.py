@@ -1,11 +1,15 @@
 """Metrics and comparisons in words, the same in every report."""
 
 import re
+from collections.abc import Iterator
 
-from ticketproof.metrics.comparison import Comparison, Shift
+from ticketproof.metrics.comparison import Comparison, Edits, Shift
 from ticketproof.metrics.statistics import Rate
 from ticketproof.metrics.table import metrics
-from ticketproof.text import clipped, counted, percent
+from ticketproof.strict import compact
+from ticketproof.text import clipped, counted, percent, some
+
+_MAX_RELABELLED = 20
 
 
 def label(name: str) -> str:
@@ -62,3 +66,14 @@ def moved_metrics(comparison: Comparison) -> str:
         if shift.difference and name != "exact" and not name.startswith("ungated_fields.")
     ]
     return f"other figures, in points: {', '.join(moved)}" if moved else ""
+
+
+def edits(found: Edits) -> Iterator[str]:
+    for what in ("added", "removed", "reworded"):
+        if ids := getattr(found, what):
+            yield f"{counted(len(ids), 'ticket')} {what}: {some(ids)}"
+    for edit in found.relabelled[:_MAX_RELABELLED]:
+        before, after = (clipped(compact(edit[side]), 200) for side in ("before", "after"))
+        yield f"Relabelled {edit['id']}: {before} → {after}"
+    if more := [edit["id"] for edit in found.relabelled[_MAX_RELABELLED:]]:
+        yield f"{len(more):,} more relabelled, with their labels in summary.json: {some(more)}"

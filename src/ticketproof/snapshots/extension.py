@@ -23,6 +23,7 @@ from ticketproof.suite import Contract
 from ticketproof.text import printable
 
 OUTPUT = pytest.StashKey["Output"]()  # of a ticket's test
+_CONFIDENCE_MARGIN, _HALF_PRECISION_MARGIN = 0.02, 0.2  # what rounding does to a fit
 _SHOWN = 400  # characters of a text in a failure; the reports have it whole
 
 
@@ -51,7 +52,7 @@ class Output:
         for name, snapshot in (("baseline:", recorded), ("answered:", self.today)):
             if snapshot:
                 cut = "(cut) " * (snapshot.answer.finish_reason != "eos")
-                yield _shown(f"  {name} {cut}{snapshot.answer.raw}")
+                yield _shown(f"  {name} {cut}{snapshot.answer.raw}{_sureness(snapshot.answer)}")
 
 
 class _Text(str):
@@ -137,10 +138,8 @@ def _difference(recorded: Snapshot, output: Output) -> str | None:
     if why := recorded.why_outdated(today.ticket, today.setup, output.contract):
         return f"the baseline is out of date: {why}"
     if (was.raw, was.finish_reason) == (now.raw, now.finish_reason):
-        return None
+        return _other_confidence(recorded, output)
     differs = "the answer differs from the baseline"
-    if not recorded.setup.same_but_for_rounding(today.setup):
-        return f"{differs}, made with other weights, dev labels or token limit"
     if was.prompt_hash not in (None, now.prompt_hash):
         return f"{differs}, and the prompt's tokens as sent have changed"
     try:
@@ -149,6 +148,26 @@ def _difference(recorded: Snapshot, output: Output) -> str | None:
     except Exception as error:
         return f"{differs}, and the check for a tie failed: {describe(error)}"
     return None if output.tie else differs
+
+
+def _other_confidence(recorded: Snapshot, output: Output) -> str | None:
+    today = output.today
+    if not (was := recorded.answer.confidence):
+        return None
+    exact = {recorded.setup.dtype, today.setup.dtype} <= {"float32", None}
+    margin = _CONFIDENCE_MARGIN if exact else _HALF_PRECISION_MARGIN
+    now = today.answer.confidence
+    close = now is not None and abs(now.ticket - was.ticket) <= margin
+    if now and now.needs_review != was.needs_review:
+        output.tie = close and today.setup.dtype is not None  # rounding took it over the threshold
+        return None if output.tie else "needs_review differs from the baseline"
+    return None if close else "the confidence differs from the baseline"
+
+
+def _sureness(answer: Answer) -> str:
+    if not (confidence := answer.confidence):
+        return ""
+    return f" (confidence {confidence.ticket:.3f}{', for review' * bool(confidence.needs_review)})"
 
 
 def _shown(line: str) -> str:

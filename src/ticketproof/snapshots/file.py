@@ -20,6 +20,7 @@ from ticketproof import strict
 from ticketproof.answer import Answer
 from ticketproof.errors import TicketproofError
 from ticketproof.files import digest
+from ticketproof.metrics.run import Row, Run
 from ticketproof.settings import SNAPSHOT_EXTENSION
 from ticketproof.suite import Contract, Suite, Ticket
 
@@ -27,7 +28,16 @@ FORMAT = 2
 _HEADER = "(all tickets)"  # no ticket has this name, since an id like it would be quoted
 _PLAIN_ID = re.compile(r"[\w.-]+", re.ASCII)
 _PLAIN_STRING = re.compile(r"'[^'\\]*'")
-_OF_THE_ANSWER = ("finish_reason", "token_ids", "prompt_hash")  # beside its text
+_OF_THE_ANSWER = ["finish_reason", "token_ids", "prompt_hash"]  # beside its text
+_OF_THE_ANSWER += ["needs_review", "confidence", "field_confidence", "calibrated"]
+_DEPENDENCIES = {
+    "prompt": "the prompt",
+    "schema": "the schema",
+    "token_limit": "the token limit",
+    "weights": "the model's weights file",
+    "dev": "the dev split",
+    "precision": "the precision",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,14 +50,14 @@ class Setup:
     weights: str | None = None
     dtype: str | None = None
     dev: str | None = None  # only for a mode that learns
+    precision: float | None = None  # only for a mode that marks tickets for review
 
     @classmethod
     def of(cls, suite: Suite, details: Mapping[str, Any]) -> Self:
         hashes = digest(suite.prompt), suite.contract.digest
-        return cls(*hashes, suite.token_limit, *map(details.get, ("weights", "dtype", "dev")))
-
-    def same_but_for_rounding(self, other: "Setup") -> bool:
-        return self is other or replace(self, dtype=other.dtype) == other
+        return cls(
+            *hashes, suite.token_limit, *map(details.get, ("weights", "dtype", "dev", "precision"))
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,18 +70,23 @@ class Snapshot:
         changes = {
             "the ticket's text": self.ticket.text != ticket.text,
             "the ticket's label": not contract.same(self.ticket.expected, ticket.expected),
-            "the prompt": self.setup.prompt != setup.prompt,
-            "the schema": self.setup.schema != setup.schema,
         }
+        for name, what in _DEPENDENCIES.items():  # None: not known, as in a file of format 1
+            then, now = getattr(self.setup, name), getattr(setup, name)
+            changes[what] = then != now and None not in (then, now)
         if not (changed := [what for what, has_changed in changes.items() if has_changed]):
             return None
         return " and ".join(changed) + (" has changed" if len(changed) == 1 else " have changed")
 
     def is_as_good_as(self, today: "Snapshot") -> bool:
         """Whether an update may leave this one in place of an answer that matches it, or ties."""
-        is_blurred = self.setup.dtype != today.setup.dtype == "float32"
-        same_prompt = self.answer.prompt_hash == today.answer.prompt_hash
-        return same_prompt and not is_blurred and self.setup.same_but_for_rounding(today.setup)
+        if self.setup.dtype != today.setup.dtype == "float32":
+            return False
+        facts = [
+            (replace(each.setup, dtype=None), each.answer.prompt_hash, bool(each.answer.confidence))
+            for each in (self, today)
+        ]
+        return facts[0] == facts[1]
 
 
 @dataclass(frozen=True)
@@ -79,6 +94,12 @@ class SnapshotFile:
     model: str
     schema: Mapping[str, Any]  # so that the file can be scored when the suite has moved on
     snapshots: Mapping[str, Snapshot]  # by ticket id
+    format: int = FORMAT
+
+    def run(self, suite: str, split: str, mode: str) -> Run:
+        contract = Contract(dict(self.schema))
+        rows = [Row.judged(each.ticket, each.answer, contract) for each in self.snapshots.values()]
+        return Run(suite, split, mode, self.model, contract, rows, len(rows))
 
 
 def snapshot_path(folder: Path, suite: str, split: str, mode: str, model: str) -> Path:
@@ -103,7 +124,9 @@ def write_snapshots(path: Path, file: SnapshotFile) -> None:
     for snapshot in snapshots:
         ticket, answer = snapshot.ticket, snapshot.answer.to_dict()
         facts = {"text": ticket.text, "expected": strict.compact(ticket.expected)}
-        facts |= {"answered": answer["raw"]} | _known({k: answer[k] for k in _OF_THE_ANSWER})
+        facts |= {"answered": answer["raw"]} | _known(
+            {k: _rounded(answer.get(k)) for k in _OF_THE_ANSWER}
+        )
         if snapshot.setup != usual:
             facts |= {k: v for k, v in asdict(snapshot.setup).items() if v != getattr(usual, k)}
         name = ticket.id if _PLAIN_ID.fullmatch(ticket.id) else repr(ticket.id)
@@ -135,10 +158,12 @@ def _read(path: Path, _version: object) -> SnapshotFile:
         sections = {section.name: str(section.data) for section in _Amber.read_file(str(path))}
         part = f"the entry {_HEADER}"
         header = _facts(sections.pop(_HEADER))
-        if header.pop("format") > FORMAT:
+        if (version := header.pop("format")) > FORMAT:
             raise TicketproofError("was written by a newer ticketproof; upgrade to read it")
         model, schema = header.pop("model"), strict.decode(header.pop("contract"))
         usual, snapshots = Setup(**header), {}
+        if not sections:
+            raise ValueError("it has no ticket")
         for name, section in sections.items():
             part = f"the entry {name}"
             snapshot = _snapshot(name, _facts(section), usual)
@@ -149,7 +174,7 @@ def _read(path: Path, _version: object) -> SnapshotFile:
             f"cannot read {part}: {cause}. "
             "Restore the file from git, or delete it and record it again"
         ) from None
-    return SnapshotFile(model, schema, snapshots)
+    return SnapshotFile(model, schema, snapshots, version)
 
 
 def _snapshot(name: str, facts: dict[str, Any], usual: Setup) -> Snapshot:
@@ -175,6 +200,12 @@ def _facts(section: str) -> dict[str, Any]:
         quick = _PLAIN_STRING.fullmatch(literal)
         facts[name] = literal[1:-1] if quick else ast.literal_eval(literal)
     return facts
+
+
+def _rounded(fact: Any) -> Any:
+    if isinstance(fact, dict):
+        return {name: _rounded(value) for name, value in fact.items()}
+    return round(fact, 3) if isinstance(fact, float) else fact
 
 
 def _known(facts: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,8 +2,10 @@
 
 import tomllib
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from ticketproof.files import bundled, digest, read_text
 from ticketproof.metrics.gates import Gate, parse_gates
 from ticketproof.suite.contract import Contract, check_schema, read_contract
 from ticketproof.suite.prompt import build_prompt
-from ticketproof.suite.tickets import Ticket, read_tickets
+from ticketproof.suite.tickets import Ticket, copy_key, read_tickets
 
 DEFAULT_TOKEN_LIMIT = 128
 MAX_DEFAULT_TOKEN_LIMIT = 4096  # a huge maxLength must not let `free` ramble for hours
@@ -27,13 +29,13 @@ class Options:
     gates: tuple[Gate, ...] = ()
 
 
-def read_options(path: Path, field_names: Collection[str]) -> Options:
+def read_options(path: Path, field_names: Collection[str], shown_as: str | None = None) -> Options:
     if not path.exists():
         return Options()
     try:
         return _options(tomllib.loads(read_text(path)), field_names)
     except ValueError as error:
-        raise TicketproofError(f"{path}: {error}") from None
+        raise TicketproofError(f"{shown_as or path}: {error}") from None
 
 
 def _options(table: dict[str, Any], field_names: Collection[str]) -> Options:
@@ -70,6 +72,29 @@ class Suite:
         if not (tickets := read_tickets(path, self.contract)):
             raise TicketproofError(f"{path}: holds no tickets")
         return tickets
+
+    def learnable(self) -> tuple[Ticket, ...]:
+        """Dev as the modes see it: with no copy of a test ticket."""
+        if not (tickets := self._dev[0]):
+            raise TicketproofError(f"{self.folder / 'dev.jsonl'}: every ticket is also in test")
+        return tickets
+
+    @property
+    def dev_copies(self) -> int:
+        with suppress(TicketproofError):  # a mode that needs dev says what is wrong with it
+            return self._dev[1]
+        return 0
+
+    @cached_property
+    def _dev(self) -> tuple[tuple[Ticket, ...], int]:
+        dev, path = self.read("dev"), self.folder / "test.jsonl"
+        tested = (
+            {copy_key(t.text) for t in read_tickets(path, self.contract)}
+            if self.has("test")
+            else set()
+        )
+        kept = tuple(ticket for ticket in dev if copy_key(ticket.text) not in tested)
+        return kept, len(dev) - len(kept)
 
     def hashes(self, tickets: Sequence[Ticket]) -> dict[str, str]:
         starts = range(0, len(tickets), _HASHED_TOGETHER)

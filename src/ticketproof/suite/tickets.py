@@ -23,6 +23,11 @@ class Ticket:
     columns: Mapping[str, Any] = field(default_factory=dict)  # `family` and others to slice by
 
 
+def copy_key(text: str) -> str:
+    """The same for copies of a text in another letter case or spacing."""
+    return "".join(normalize("NFKC", text).casefold().split())
+
+
 def read_tickets(path: Path, contract: Contract) -> tuple[Ticket, ...]:
     tickets = []
     lines: dict[str, int] = {}

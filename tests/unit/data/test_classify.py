@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from helpers.exports import EXAMPLE, as_csv, desk_fixture, read_csv, read_jsonl  # noqa: F401
+from helpers.scripted_server import completion, hang_up, rig_fixture  # noqa: F401
 
 from ticketproof.modes.simple import Majority
 
@@ -104,7 +105,6 @@ def interrupted(classify, monkeypatch):
         return answer(mode, texts)
 
     monkeypatch.setattr(Majority, "answer", counting)
-    monkeypatch.setattr("ticketproof.data.classify._SAVE_EVERY", 0)
     classify(many(700), status=130)
     assert not Path("out.csv").exists()
     with Path("out.csv.partial").open("a") as file:
@@ -113,27 +113,42 @@ def interrupted(classify, monkeypatch):
 
 
 def test_the_same_command_resumes(classify, interrupted):
-    assert "Resuming after row 512" in classify(many(700))
+    assert "Resuming, with 512 of 700 rows done" in classify(many(700))
     assert interrupted[3:] == [188]
     classify(many(700), "whole.csv")
     assert Path("out.csv").read_bytes() == Path("whole.csv").read_bytes()
     assert [path.name for path in Path().glob("out.*")] == ["out.csv"]
 
 
-@pytest.mark.parametrize("change", ["input", "labels", "partial file"])
+@pytest.mark.parametrize("change", ["input", "labels"])
 def test_after_a_change_it_starts_again(classify, interrupted, change):
     if change == "labels":
         dev = Path("suite/dev.jsonl")
         dev.write_bytes(dev.read_bytes().replace(b'"Billing"', b'"Delivery"'))
-    if change == "partial file":
-        Path("out.csv.partial").write_text("cut")
     assert "Starting again" in classify(many(700).replace("é", "è" if change == "input" else "é"))
     assert [row[0] for row in read_csv("out.csv")[1:]] == [str(i) for i in range(700)]
 
 
-def test_progress_of_a_newer_format_is_refused(classify, interrupted):
-    Path("out.csv.progress").write_text('{"format": 99}')
-    assert "newer" in classify(many(700), status=2)
+def test_a_damaged_journal_is_named(classify, interrupted):
+    Path("out.csv.progress").write_text("damaged " * 100)
+    assert "out.csv.progress: file is not a database; delete it" in classify(many(700), status=2)
+
+
+def test_a_lost_server_is_a_failure_and_a_repeat_asks_for_the_errors_alone(classify, rig):
+    server, answer = rig.server(), completion('{"Category":"Billing","Priority":"Normal"}')
+    options = ["--mode=constrained", f"--server={server.url}", "--concurrency=1", "--retries=0"]
+    Path("out.csv").write_text("reviewed by hand")
+    server.play(*[answer] * 4, hang_up)  # the first two requests only warm it up
+    assert "58 with an error" in classify(many(60), "out.csv", *options, status=1)
+    server.received.clear()
+    server.play(answer)
+    classify(many(60), "out.csv", *options)
+    assert len(server.chats) == 2 + 58
+    assert [(row[0], row[-1]) for row in read_csv("out.csv")[1:]] == [
+        (str(n), "") for n in range(60)
+    ]
+    assert sorted(path.name for path in Path().glob("out.*")) == ["out.csv", "out.csv.previous"]
+    assert Path("out.csv.previous").read_text() == "reviewed by hand"
 
 
 @pytest.mark.slow
@@ -141,10 +156,8 @@ def test_a_killed_process_loses_and_doubles_no_row(classify):
     Path("new.csv").write_bytes(many(60_000).encode())
     command = ["classify", "suite", "new.csv", "-o", "out.csv", "--mode", "majority"]
     with subprocess.Popen([sys.executable, "-m", "ticketproof", *command]) as process:
-        note = Path("out.csv.progress")
-        while process.poll() is None and not (
-            note.exists() and json.loads(note.read_text())["rows"]
-        ):
+        partial = Path("out.csv.partial")
+        while process.poll() is None and not (partial.exists() and partial.stat().st_size > 10**5):
             time.sleep(0.01)
         process.kill()
     assert "Resuming" in classify(many(60_000))

@@ -85,4 +85,4 @@ def test_leaving_tickets_out_never_passes(gated, gate):
 def test_a_gate_with_nothing_to_judge_is_skipped_aloud_unless_it_was_deselected(gated):
     gates = "gates.fitted.min.exact = 0.5\ngates.constrained.not_worse = true"
     assert statuses(gated(gates, make_run([RIGHT]))) == ["skipped", "skipped"]
-    assert statuses(gated(gates, make_run([RIGHT]), partial=True)) == ["failed", "skipped"]
+    assert statuses(gated(gates, make_run([RIGHT]), partial=True)) == ["failed", "failed"]

@@ -7,6 +7,7 @@ from helpers.runs import RIGHT, WRONG, row, write_lines, write_suite
 from typer.testing import CliRunner
 
 from ticketproof.cli import app
+from ticketproof.errors import TicketproofError
 from ticketproof.reporting.folder import read_report
 from ticketproof.reporting.score import score_file
 from ticketproof.suite import load_suite
@@ -56,6 +57,20 @@ def test_a_failed_gate_is_status_one(score):
     assert score([row(0), row(1)], options=gates).exit_code == 0
     result = score([row(0)], options=gates)
     assert result.exit_code == 1 and "gate failed: desk free, min.exact = 0.5" in result.stdout
+
+
+def test_a_file_that_shows_nothing_is_no_pass(score):
+    gates, errors = "gates.free.min.exact = 0.5", [row(0, mode="mine", error="timeout")]
+    result = score(errors, options=gates)
+    assert result.exit_code == 1 and "every ticket is an error" in result.stdout
+    assert score(errors).exit_code == 1
+    result = score([row(n, mode="mine") for n in range(4)], options=gates)
+    assert result.exit_code == 1 and "gates are for free, so none was checked" in result.stdout
+
+
+def test_an_answer_to_another_text_is_refused(score):
+    with pytest.raises(TicketproofError, match=':2: the "text" of "t1" is not the one that desk'):
+        score([row(0), row(1, text="what it once said")])
 
 
 def test_a_reports_own_answers_score_the_same(score, tmp_path):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import cache, cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ticketproof.answer import Answer
 from ticketproof.backends import Identity, Request
@@ -43,6 +43,9 @@ class Fitted(Learned["FittedModel"]):
         asking = {"prompt": digest(self.inputs.prompt), "token_limit": self.inputs.token_limit}
         details["language_model"] = {**model.details, **asking}
         return Identity(model.model, details, model.repeatable)
+
+    def dependencies(self) -> dict[str, Any]:
+        return super().dependencies() | {"precision": self.inputs.precision}
 
     def check(self) -> list[str]:
         return super().check() + (self.backend.check(self._blank) if self._askable else [])

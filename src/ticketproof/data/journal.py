@@ -1,0 +1,89 @@
+"""The rows of an output that are done, kept beside it until all of them are."""
+
+import filecmp
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
+
+from ticketproof.errors import TicketproofError
+from ticketproof.files import sha256
+
+_TABLES = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = NORMAL;
+    CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT);
+    CREATE TABLE IF NOT EXISTS rows (place INTEGER PRIMARY KEY, content BLOB, to_review INTEGER);
+"""
+
+
+class Line(NamedTuple):
+    content: bytes  # as it stands in the output
+    to_review: bool
+
+
+class Journal:
+    def __init__(self, output: Path) -> None:
+        self.output = output
+        self.partial, self.progress, self.lock, self.previous = (
+            output.with_name(f"{output.name}.{suffix}")
+            for suffix in ("partial", "progress", "lock", "previous")
+        )
+        self._finished = False
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        self.output.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.lock).acquire(timeout=0)
+        except Timeout:
+            raise TicketproofError(f"{self.output}: another run is writing it") from None
+        try:
+            with held, closing(sqlite3.connect(self.progress)) as self._database:
+                self._database.executescript(_TABLES)
+                yield
+        except sqlite3.Error as error:
+            raise TicketproofError(f"{self.progress}: {error}; delete it to start again") from None
+        finally:
+            if self._finished:
+                self.progress.unlink()
+            self.lock.unlink(missing_ok=True)
+
+    def take_up(self, job: str) -> int:
+        """How many rows this very job has done before. Those of another are dropped."""
+        if self._fact("job") != job:
+            self._database.execute("DELETE FROM rows")
+            self._note("job", job)
+        return int(self._database.execute("SELECT count(*) FROM rows").fetchone()[0])
+
+    def recall(self, first: int, last: int) -> dict[int, Line]:
+        rows = self._database.execute(
+            "SELECT * FROM rows WHERE place BETWEEN ? AND ?", (first, last)
+        )
+        return {place: Line(*line) for place, *line in rows}
+
+    def keep(self, lines: Mapping[int, Line]) -> None:
+        with self._database:
+            rows = ((place, *line) for place, line in lines.items())
+            self._database.executemany("INSERT INTO rows VALUES (?, ?, ?)", rows)
+
+    def finish(self, whole: bool) -> bool:
+        """Put the output in place. True if an older one, which may hold edits, was set aside."""
+        older = self.output.exists() and not filecmp.cmp(self.output, self.partial, shallow=False)
+        if older := older and sha256(self.output) != self._fact("written"):
+            self.output.replace(self.previous)
+        self.partial.replace(self.output)
+        if not whole:
+            self._note("written", sha256(self.output))
+        self._finished = whole
+        return older
+
+    def _fact(self, name: str) -> str | None:
+        return dict(self._database.execute("SELECT * FROM facts")).get(name)
+
+    def _note(self, name: str, value: str) -> None:
+        with self._database:
+            self._database.execute("REPLACE INTO facts VALUES (?, ?)", (name, value))
