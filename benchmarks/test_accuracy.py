@@ -56,7 +56,9 @@ def test_mode(benchmark, capsys, suite, name):
         answers = benchmark.pedantic(lambda: [a for b in batches for a in mode.answer(b)])
     rows = [Row.judged(*pair, suite.contract) for pair in zip(tickets, answers, strict=True)]
     totals = Totals(rows, suite.contract.fields)
-    lines = [f"fitted in {fitting:.1f} s; {1000 * totals.seconds / len(rows):.2f} ms a ticket"]
+    lines = [
+        f"fitted in {fitting:.1f} s; {1000 * benchmark.stats['mean'] / len(rows):.2f} ms a ticket"
+    ]
     for figure, rate in totals.rates.items():
         if figure in ("exact", "coverage", "precision") or figure.startswith("fields."):
             low, high = rate.interval

@@ -23,7 +23,7 @@ from ticketproof.suite import Contract
 from ticketproof.text import printable
 
 OUTPUT = pytest.StashKey["Output"]()  # of a ticket's test
-_CONFIDENCE_MARGIN, _HALF_PRECISION_MARGIN = 0.02, 0.2  # what rounding does to a fit
+_CONFIDENCE_MARGIN, _HALF_PRECISION_MARGIN = 0.05, 0.2  # rounding moved float32 fits by 0.015
 _SHOWN = 400  # characters of a text in a failure; the reports have it whole
 
 

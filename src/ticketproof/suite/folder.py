@@ -88,11 +88,8 @@ class Suite:
     @cached_property
     def _dev(self) -> tuple[tuple[Ticket, ...], int]:
         dev, path = self.read("dev"), self.folder / "test.jsonl"
-        tested = (
-            {copy_key(t.text) for t in read_tickets(path, self.contract)}
-            if self.has("test")
-            else set()
-        )
+        test = read_tickets(path, self.contract) if self.has("test") else ()
+        tested = {copy_key(ticket.text) for ticket in test}
         kept = tuple(ticket for ticket in dev if copy_key(ticket.text) not in tested)
         return kept, len(dev) - len(kept)
 
