@@ -55,7 +55,7 @@ def test_mode(benchmark, capsys, suite, name):
         batches = [[t.text for t in tickets[i : i + size]] for i in range(0, len(tickets), size)]
         answers = benchmark.pedantic(lambda: [a for b in batches for a in mode.answer(b)])
     rows = [Row.judged(*pair, suite.contract) for pair in zip(tickets, answers, strict=True)]
-    totals = Totals(rows, suite.contract.fields)
+    totals = Totals(rows, suite.contract)
     lines = [
         f"fitted in {fitting:.1f} s; {1000 * benchmark.stats['mean'] / len(rows):.2f} ms a ticket"
     ]

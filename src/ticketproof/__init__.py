@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 from ticketproof.errors import TicketproofError
 
 if TYPE_CHECKING:
-    from ticketproof.api import Classifier, Prediction
+    from ticketproof.answer import Prediction
+    from ticketproof.api import Classifier
+    from ticketproof.modes.function import mode
     from ticketproof.settings import Settings
 else:
     # On first use: the pytest plugin imports this package in every run of whoever installs it.
@@ -14,7 +16,8 @@ else:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from importlib import import_module
 
-        return getattr(import_module("ticketproof.api"), name)
+        home = "modes.function" if name == "mode" else "api"
+        return getattr(import_module(f"ticketproof.{home}"), name)
 
 
-__all__ = ["Classifier", "Prediction", "Settings", "TicketproofError"]
+__all__ = ["Classifier", "Prediction", "Settings", "TicketproofError", "mode"]

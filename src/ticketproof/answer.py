@@ -1,7 +1,7 @@
 """What a mode returns for a ticket."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 if TYPE_CHECKING:
@@ -11,8 +11,19 @@ FinishReason = Literal["eos", "length", "error"]
 
 
 @dataclass(frozen=True, slots=True)
+class Prediction:
+    """An answer as applications get it, and as their own functions may give it."""
+
+    fields: dict[str, Any] | None  # None exactly when there is an error
+    error: str | None = None
+    confidence: float | None = None  # that every field is right; None if the mode cannot say
+    field_confidence: Mapping[str, float] = field(default_factory=dict)
+    needs_review: bool = True  # False only when the mode vouches for the answer
+
+
+@dataclass(frozen=True, slots=True)
 class Confidence:
-    ticket: float
+    ticket: float | None  # None when a function only says whether it needs review
     fields: Mapping[str, float]
     calibrated: bool
     needs_review: bool | None = None  # None when the mode has no policy on abstaining
@@ -59,7 +70,7 @@ class Answer:
         if confidence := self.confidence:
             review = confidence.needs_review
             data |= {  # plain numbers, whatever a numerical library made them
-                "confidence": float(confidence.ticket),
+                "confidence": None if confidence.ticket is None else float(confidence.ticket),
                 "field_confidence": {name: float(p) for name, p in confidence.fields.items()},
                 "calibrated": bool(confidence.calibrated),
                 "needs_review": None if review is None else bool(review),
@@ -71,11 +82,11 @@ class Answer:
         """Other keys are ignored, and a missing or null one takes its default."""
         given = {name: data[name] for name in _PLAIN if data.get(name) is not None}
         given |= {name: tuple(given[name]) for name in ("token_ids", "notes") if name in given}
-        if (ticket := data.get("confidence")) is not None:
+        ticket, review = data.get("confidence"), data.get("needs_review")
+        if ticket is not None or review is not None:
             of_fields, calibrated = data.get("field_confidence") or {}, data.get("calibrated")
-            review = data.get("needs_review")
             given["confidence"] = Confidence(ticket, of_fields, calibrated is True, review)
         return cls(**given)
 
 
-_PLAIN = [field.name for field in fields(Answer) if field.name != "confidence"]
+_PLAIN = [each.name for each in fields(Answer) if each.name != "confidence"]

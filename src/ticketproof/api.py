@@ -5,16 +5,15 @@ import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol, Self
 
-from ticketproof.answer import Answer
+from ticketproof.answer import Answer, Prediction
 from ticketproof.backends import open_backend
 from ticketproof.data.table import positions, ticket_text
 from ticketproof.errors import TicketproofError
-from ticketproof.modes import open_mode
+from ticketproof.modes import ModeInput, open_mode, resolve
 from ticketproof.runner import Runner
 from ticketproof.settings import Settings
 from ticketproof.strict import compact
@@ -22,16 +21,9 @@ from ticketproof.suite import Contract, Suite, load_suite
 from ticketproof.suite.folder import suite_in_memory
 from ticketproof.suite.tickets import MAX_TEXT_CHARACTERS
 
+__all__ = ["Classifier", "Prediction", "Settings"]
+
 TicketInput = str | Mapping[str, Any]  # a text, or a row that has the suite's text columns
-
-
-@dataclass(frozen=True, slots=True)
-class Prediction:
-    fields: dict[str, Any] | None  # None exactly when there is an error
-    error: str | None = None
-    confidence: float | None = None  # that every field is right; None if the mode cannot say
-    field_confidence: Mapping[str, float] = field(default_factory=dict)
-    needs_review: bool = True  # False only when the mode vouches for the answer
 
 
 def to_prediction(answer: Answer, contract: Contract) -> Prediction:
@@ -51,17 +43,21 @@ class Classifier:
     """A suite's model, loaded once. Threads may share it; they take turns, batch by batch."""
 
     def __init__(
-        self, suite: str | Path | Suite, mode: str | None = None, settings: Settings | None = None
+        self,
+        suite: str | Path | Suite,
+        mode: ModeInput | None = None,
+        settings: Settings | None = None,
     ) -> None:
-        self.suite = suite if isinstance(suite, Suite) else load_suite(suite)
-        self.mode = (mode or ("fitted" if self.suite.has("dev") else "constrained")).lower()
         settings = settings or Settings()
+        loaded = suite if isinstance(suite, Suite) else load_suite(suite)
+        self.suite = loaded.with_prompt(settings.prompt)
+        self.mode, function = resolve(mode or ("fitted" if loaded.has("dev") else "constrained"))
         self._lock = threading.Lock()
         self._closed = False
         self._backend = open_backend(settings)
         with ExitStack() as on_failure:
             on_failure.callback(self._backend.close)
-            opened = open_mode(self.mode, self.suite, self._backend, settings)
+            opened = open_mode(self.mode, self.suite, self._backend, settings, function=function)
             self._runner = Runner(opened, use_cache=False)
             self._runner.prepare()
             self.notes, self.batch_size = tuple(self._runner.notes), self._runner.batch_size
@@ -71,7 +67,7 @@ class Classifier:
     def from_schema(
         cls,
         schema: Mapping[str, Any] | HasSchema,
-        mode: str | None = None,
+        mode: ModeInput | None = None,
         settings: Settings | None = None,
         *,
         examples: Iterable[tuple[str, Mapping[str, Any]]] = (),

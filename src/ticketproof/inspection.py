@@ -25,7 +25,7 @@ def describe(suite: Suite, model: str, text: str | None, most: int) -> Iterator[
     chat, vocabulary = load_tokenizer(folder)
     request = Request(suite.prompt, text, suite.contract, suite.token_limit)
     start = constrain(suite.contract, vocabulary)
-    total, shared = len(chat.encode(request)), len(chat.shared_prefix(suite.prompt))
+    total, shared = len(chat.encode(request)), len(chat.shared_prefix(request.common))
     yield f"Prompt as sent: {total} tokens, of which {shared} are shared by all tickets\n"
     yield printable(chat.render(request), keep="\n")
     if answers := suite.contract.answers(TRIE_LIMIT):

@@ -27,13 +27,18 @@ class Runner:
         self.identity = identity = mode.identity()
         self.batch_size = mode.batch_size()
         inputs, keeps = mode.inputs, use_cache and identity.repeatable
+        details = {name: fact for name, fact in identity.details.items() if name != "concurrency"}
         self.fingerprint = digest(
             [
                 [inputs.contract.digest, inputs.prompt, inputs.token_limit, inputs.precision],
-                [mode.name, inputs.answers_dev, identity.model, dict(identity.details)],
+                [mode.name, inputs.answers_dev, identity.model, details],
             ]
         )
-        scope = [self.fingerprint, code_digest(), library_versions()] if keeps else None
+        scope = (
+            [self.fingerprint, dict(identity.details), code_digest(), library_versions()]
+            if keeps
+            else None
+        )
         self._cache = Cache(scope, read=keeps and mode.settings.cache, write=keeps)
         self._prepared = False
         self.notes += self._cache.get("notes") or []
@@ -46,9 +51,13 @@ class Runner:
             self.notes += notes
             self._prepared = True
 
+    def unload(self) -> None:
+        """The backend has let go of its model, so the next answer must prepare again."""
+        self._prepared = False
+
     def answer(self, texts: Sequence[str]) -> list[Answer]:
         kept = self._cache.get(texts) or [None] * len(texts)
-        if not all(kept) and not self.mode.settings.servers:
+        if not all(kept) and not (self.mode.independent or self.mode.settings.servers):
             kept = [None] * len(texts)  # locally, rounding depends on the shape of the batch
         answers = {place: Answer.from_dict(data) for place, data in enumerate(kept) if data}
         if missing := [place for place in range(len(texts)) if place not in answers]:

@@ -79,7 +79,7 @@ class Project:
 
     def pytest(self, *arguments):
         """In this process. pytester would also unload what the run imports, which numpy resents."""
-        output, path = io.StringIO(), list(sys.path)
+        output, path, loaded = io.StringIO(), list(sys.path), set(sys.modules)
         with (
             contextlib.chdir(self.folder),
             contextlib.redirect_stdout(output),
@@ -87,8 +87,9 @@ class Project:
         ):
             status = pytest.main(["--capture=no", *map(str, arguments)])
         sys.path[:] = path
-        for name in [name for name in sys.modules if name.startswith("test_")]:
-            del sys.modules[name]
+        for name in sys.modules.keys() - loaded:
+            if str(self.folder) in str(getattr(sys.modules[name], "__file__", "")):
+                del sys.modules[name]
         return self._result(status, output.getvalue())
 
     def spawn(self, *arguments, **environment):

@@ -227,8 +227,9 @@ def test_workers_give_the_same_verdict(repo):
     assert repo.counts["total"] == 60
 
 
-def test_a_mode_keeps_its_default_gate_when_another_states_one(tmp_path):
-    repo = Repository(tmp_path, "[gates.fitted]\nnot_worse = true\n").branch()
+@pytest.mark.parametrize("gates", ["gates.fitted.not_worse = true", 'gates.not_worse = ["eos"]'])
+def test_no_stated_gate_takes_the_default_one_away(tmp_path, gates):
+    repo = Repository(tmp_path, gates).branch()
     regress_behind(repo, [])
 
 
@@ -280,7 +281,17 @@ def test_an_accepted_loss_holds_for_that_one_change(repo):
     assert repo.check().status == 1
 
 
-def test_a_line_that_is_already_merged_accepts_nothing(repo):
+def test_a_suite_is_dropped_by_a_line(repo):
+    shutil.rmtree(repo.folder / "tests")
+    repo.write("test_other.py", "def test_other(): pass")
+    repo.commit()
+    assert repo.check().status == 1
+    [line] = repo.accept()
+    assert line.startswith("drop triage constrained ")
+    assert repo.check().status == 0
+
+
+def test_the_same_loss_can_be_accepted_again(repo):
     repo.regress(broken=6)
     repo.record()
     repo.check()
@@ -291,17 +302,105 @@ def test_a_line_that_is_already_merged_accepts_nothing(repo):
     repo.git("checkout", "-qb", "again")
     repo.regress(broken=6)
     repo.record()
-    assert repo.check().status == 1
-
-
-def test_a_suite_is_dropped_by_a_line(repo):
-    shutil.rmtree(repo.folder / "tests")
-    repo.write("test_other.py", "def test_other(): pass")
-    repo.commit()
-    assert repo.check().status == 1
-    [line] = repo.accept()
-    assert line.startswith("drop triage constrained ")
+    assert repo.check().status == 1  # a line that is already merged accepts nothing
+    repo.accept()
     assert repo.check().status == 0
+
+
+def test_an_accepted_relabelling_covers_no_other(repo):
+    relabel_the_broken_tickets(repo)
+    repo.write("triage/suite.toml", "")
+    repo.record()
+    repo.check()
+    repo.accept()
+    assert repo.check().status == 0
+    repo.tickets[0]["text"] = "other words"
+    repo.save_tickets()
+    repo.record()
+    assert repo.check().status == 1
+
+
+def test_no_line_accepts_what_was_not_measured(repo):
+    edit_the_prompt(repo)
+    result = repo.check("--ticket-from-snapshots")
+    assert result.status == 1 and "ticketproof-accepted" not in result.output
+
+
+@pytest.mark.parametrize("line", ["ticket_snapshots = kept", "ticket_baseline_ref = main"])
+def test_the_ini_file_hides_no_deleted_test(tmp_path, line):
+    repo = Repository(tmp_path)
+    repo.configure(line)
+    repo.git("init", "-qb", "main")
+    repo.commit()
+    repo.record()
+    repo.write("tests/test_triage.py", "def test_other(): pass")
+    assert (repo.check() if "kept" in line else repo.pytest()).status == 1
+    assert repo.pytest("tests/test_triage.py").status == 0
+
+
+def test_an_empty_ref_is_refused(repo):
+    assert repo.pytest("--ticket-baseline-ref=").status == 2
+
+
+def test_only_a_real_change_of_model_is_held_to_the_other_models_snapshots(tmp_path):
+    repo = Repository(tmp_path)
+    repo.write("triage/suite.toml", "")
+    ini = (tmp_path / "pytest.ini").read_text()
+    repo.pytest("--snapshot-update", "--ticket-model=good")
+    repo.regress()
+    repo.write("pytest.ini", f"{ini}ticket_model=poor\n")
+    repo.branch()
+    repo.write("pytest.ini", f"{ini}# ticket_model is the small one\nticket_model = poor\n")
+    assert repo.check().status == 0
+    repo.write("pytest.ini", ini.replace("addopts =", "addopts = --ticket-model good"))
+    repo.git("checkout", "-q", "main")
+    repo.commit()
+    repo.write("pytest.ini", ini.replace("addopts =", "addopts = --ticket-model poor"))
+    assert "0 fixed, 40 broken" in repo.check().output
+
+
+@pytest.mark.parametrize("kept", [30, 40])
+def test_tickets_are_followed_when_a_suite_is_split(repo, kept):
+    shutil.copytree(repo.suite, repo.folder / "rest")
+    repo.write("rest/test.jsonl", "".join(json.dumps(t) + "\n" for t in repo.tickets[:-kept]))
+    repo.save_tickets(tickets=repo.tickets[-kept:])
+    repo.write("rest/suite.toml", "")
+    repo.edit_test_file('"../triage"', '"../triage", "../rest"')
+    repo.record()
+    assert repo.check().status == 0
+    repo.regress(broken=20)
+    repo.record()
+    assert "gate failed: rest constrained, not_worse on exact: 0 fixed, 20" in repo.check().output
+
+
+def test_what_a_rename_leaves_behind_fails_no_later_check(repo):
+    rename_the_suite(repo)
+    repo.record()
+    repo.git("branch", "-f", "main")
+    assert repo.check().status == 0
+
+
+def test_the_repair_of_a_damaged_merge_base_can_be_accepted(repo):
+    whole = repo.baseline.read_text()
+    repo.baseline.write_text(whole.replace("  answered:", "<<<<<<< ours", 1))
+    repo.commit()
+    repo.git("branch", "-f", "main")
+    repo.baseline.write_text(whole)
+    result = repo.check()
+    assert result.status == 1 and "the merge base is damaged" in result.output
+    repo.accept()
+    assert repo.check().status == 0
+
+
+def test_the_merge_bases_scoring_holds_too(repo):
+    repo.write("loose.py", "def anything(answer, expected): return True")
+    repo.write("triage/suite.toml", f'{FLOOR}[fields.topic]\nscore = "loose:anything"')
+    repo.regress()
+    repo.record()
+    output = repo.check().output
+    assert "gate passed: triage constrained, min.exact = 0.9: 100.0%" in output
+    assert "gate failed: triage constrained, not_worse on exact at the merge base" in output
+    assert "The score of topic is loose:anything" in output
 
 
 def test_a_missing_snapshot_fails_in_ci_and_with_a_ref(repo, monkeypatch):

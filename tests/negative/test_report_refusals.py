@@ -51,7 +51,7 @@ def test_a_bad_gate_is_refused_when_the_suite_loads(tmp_path, gates, cause):
         ({"id": "t1", "raw": RIGHT, "finish_reason": "stop"}, '"mode" is missing'),
         ({"id": "t1", "mode": "free", "raw": RIGHT}, '"finish_reason" is missing'),
         ({"id": "t1", "mode": "free", "finish_reason": "stop"}, '"raw" is missing'),
-        (row(1, {"category": "billing"}), 'raw: {"category":"billing"} is not of type'),
+        (row(1, ["billing"]), 'raw: ["billing"] is not of type'),
         (row(1, finish_reason="done"), '"finish_reason" is "done"; it must be one of'),
         (row(1, mode=[]), '"mode" must be'),
         (row(1, seconds=-1), "seconds: -1 is less than the minimum of 0"),

@@ -1,7 +1,7 @@
 """Prompts in, answers out. A request has no place for a label."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from ticketproof.answer import Answer
@@ -17,6 +17,12 @@ class Request:
     token_limit: int
     examples: tuple[tuple[str, str], ...] = ()  # earlier turns: a text and its answer
     ranked: bool = False  # choose each field by its whole values, rather than token by token
+    shares_examples: bool = False  # with the other tickets, so they are worth computing once
+
+    @property
+    def common(self) -> "Request":
+        """What it has in common with the other tickets' requests."""
+        return replace(self, text="", examples=self.examples if self.shares_examples else ())
 
 
 @dataclass(frozen=True)

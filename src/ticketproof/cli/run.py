@@ -19,8 +19,10 @@ def run(
     suite: Annotated[
         list[str], typer.Argument(metavar="SUITE...", help="Suite folders, or support or dossiers.")
     ],
-    model: options.Model = None,
+    model: Annotated[list[str] | None, shared("model")] = None,
     mode: Annotated[list[str] | None, shared("mode")] = None,
+    prompt: Annotated[list[str] | None, shared("prompt")] = None,
+    examples: Annotated[list[str] | None, shared("examples")] = None,
     device: options.Device = "auto",
     dtype: options.Dtype = "auto",
     split: Annotated[str | None, shared("split")] = None,
@@ -51,7 +53,10 @@ def run(
     exitfirst: Annotated[bool, Option("-x", "--exitfirst", help="Stop at a failure.")] = False,
     junitxml: Annotated[str | None, Option(metavar="FILE", help="Write a JUnit report.")] = None,
 ) -> None:
-    """Answer the tickets of suites, check them against their baselines, and report."""
+    """Answer the tickets of suites, check them against their baselines, and report.
+
+    Repeat --model, --prompt or --examples to rank every combination of them.
+    """
     import pytest
 
     folder = PACKAGE / "plugin" / "standalone"

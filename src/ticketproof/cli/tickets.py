@@ -10,7 +10,6 @@ from typer import Argument, Option
 from ticketproof.cli import options
 from ticketproof.cli.options import shared
 from ticketproof.errors import TicketproofError
-from ticketproof.modes import MODES
 from ticketproof.settings import Settings
 from ticketproof.text import printable
 
@@ -74,9 +73,11 @@ def classify(
     ] = None,
     mode: Annotated[
         str | None,
-        Option(metavar="M", help=f"{', '.join(MODES)} [fitted, or constrained without dev.jsonl]."),
+        Option(metavar="M", help="A mode, or pkg.mod:fn [fitted, or constrained with no dev]."),
     ] = None,
-    model: options.Model = None,
+    model: Annotated[list[str] | None, shared("model")] = None,
+    prompt: Annotated[list[str] | None, shared("prompt")] = None,
+    examples: Annotated[list[str] | None, shared("examples")] = None,
     device: options.Device = Settings.device,
     dtype: options.Dtype = Settings.dtype,
     server: options.Servers = None,
@@ -91,7 +92,17 @@ def classify(
     from ticketproof.data.readers import Export
     from ticketproof.suite import load_suite
 
-    settings = Settings(model, device, dtype, tuple(server or ()), concurrency, retries, timeout)
+    settings = Settings(
+        *(_one("model", model), device, dtype, tuple(server or ()), concurrency, retries, timeout),
+        prompt=_one("prompt", prompt),
+        examples=_one("examples", examples),
+    )
     export = Export(source, encoding, sheet)
     if classify_file(Job(load_suite(suite), export, output, text or (), mode, settings)).failed:
         raise typer.Exit(1)
+
+
+def _one(option: str, values: list[str] | None) -> str | None:
+    if values and len(set(values)) > 1:
+        raise TicketproofError(f"classify takes one --{option}; `ticketproof run` compares several")
+    return values[0] if values else None

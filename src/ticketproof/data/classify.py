@@ -22,6 +22,7 @@ from ticketproof.data.readers import STANDARD_INPUT, Export, open_bytes
 from ticketproof.data.table import Column, Row, ticket_text
 from ticketproof.errors import TicketproofError
 from ticketproof.files import digest
+from ticketproof.modes import ModeInput
 from ticketproof.settings import Settings
 from ticketproof.suite import Suite
 from ticketproof.text import printable
@@ -48,7 +49,7 @@ class Job:
     export: Export
     output: Path
     text: Sequence[str] = ()  # by default the suite's text columns, or else "text"
-    mode: str | None = None
+    mode: ModeInput | None = None
     settings: Settings | None = None
 
 
@@ -64,14 +65,15 @@ def classify_file(job: Job) -> Tally:
         tell(f"Read {table.source} ({table.form}): {total:,} rows")
         if output.renamed:
             tell(f"Added under other names, since theirs are taken: {', '.join(output.renamed)}")
+        started = journal.progress.exists()
         with Classifier(job.suite, job.mode, job.settings) as classifier, journal.opened():
             for note in classifier.notes:
                 tell(note)
             key = [_sha256(stream), table.form, names, classifier.fingerprint()]
             if known := journal.take_up(digest(key)):
                 tell(f"Resuming, with {known:,} of {total:,} rows done")
-            elif journal.partial.exists():
-                tell(f"Starting again: {journal.partial} holds nothing of this input and model")
+            elif started:
+                tell(f"Starting again: {journal.progress} holds nothing of this input and model")
             tally, rows = Tally(), table.rows()
             with journal.partial.open("wb") as file, meter(known, total) as show:
                 file.write(_encode(output.header()))
@@ -80,8 +82,8 @@ def classify_file(job: Job) -> Tally:
                     file.flush()
                     show(max(known, tally.rows))
                 os.fsync(file.fileno())
-            if journal.finish(whole=tally.errors == tally.empty):
-                tell(f"Moved the earlier {job.output} to {journal.previous}")
+            if aside := journal.finish(whole=tally.errors == tally.empty):
+                tell(f"Moved the earlier {job.output} to {aside}")
     tell(
         f"Wrote {job.output} in mode {classifier.mode}: {tally.rows:,} rows, "
         f"{tally.to_review:,} to review, {tally.errors:,} with an error"

@@ -4,6 +4,7 @@ import filecmp
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from itertools import chain, count, filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -70,16 +71,20 @@ class Journal:
             rows = ((place, *line) for place, line in lines.items())
             self._database.executemany("INSERT INTO rows VALUES (?, ?, ?)", rows)
 
-    def finish(self, whole: bool) -> bool:
-        """Put the output in place. True if an older one, which may hold edits, was set aside."""
+    def finish(self, whole: bool) -> Path | None:
+        """Put the output in place, and say where an older one went, which may hold edits."""
+        aside = None
         older = self.output.exists() and not filecmp.cmp(self.output, self.partial, shallow=False)
-        if older := older and sha256(self.output) != self._fact("written"):
-            self.output.replace(self.previous)
+        if older and sha256(self.output) != self._fact("written"):
+            numbered = (Path(f"{self.previous}.{number}") for number in count(2))
+            aside = self.output.replace(
+                next(filterfalse(Path.exists, chain([self.previous], numbered)))
+            )
         self.partial.replace(self.output)
         if not whole:
             self._note("written", sha256(self.output))
         self._finished = whole
-        return older
+        return aside
 
     def _fact(self, name: str) -> str | None:
         return dict(self._database.execute("SELECT * FROM facts")).get(name)

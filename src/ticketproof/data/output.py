@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ticketproof.api import Prediction
+from ticketproof.answer import Prediction
 from ticketproof.data.table import ABSENT, Table, as_text, fold
 from ticketproof.strict import compact
 

@@ -106,7 +106,7 @@ class Comparison:
 
     def gone(self, metric: str) -> int:
         """The tickets that had this metric's yes before, and can no longer be compared."""
-        check = metrics(self.before.contract.fields)[metric].check
+        check = metrics(self.before.contract.scored)[metric].check
         paired = {old.ticket.id for old, _ in self.pairs.values()}
         assert check
         return sum(check(row.verdict) for row in self.before.rows if row.ticket.id not in paired)
@@ -141,7 +141,7 @@ class Comparison:
         if not self.pairs:
             return {}
         verdicts = Counter((old.verdict, new.verdict) for old, new in self.pairs.values())
-        fields = [f for f in self.after.contract.fields if f in self.before.contract.fields]
+        fields = [f for f in self.after.contract.scored if f in self.before.contract.scored]
         shifts = {}
         for name, check in ((name, m.check) for name, m in metrics(fields).items() if m.check):
             table: Counter[tuple[bool, bool]] = Counter()

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ticketproof.files import digest
 from ticketproof.metrics.statistics import Rate
-from ticketproof.metrics.table import Metric, metrics
+from ticketproof.metrics.table import Metric, gateable
 from ticketproof.modes import MODES
 from ticketproof.text import counted, printable, some
 
 if TYPE_CHECKING:
     from ticketproof.metrics.run import Run
+    from ticketproof.suite import Contract
 
 ACCEPTED = "ticketproof-accepted.txt"  # at the top of the repository
 RULES = ("min", "max", "not_worse")
@@ -29,26 +30,28 @@ class Gate:
     metric: str
     limit: float = 0.0  # of `min` and `max`
 
+    def covers(self, mode: str) -> bool:
+        return self.mode is None or self.mode.casefold() == mode.casefold()
+
     def __str__(self) -> str:
         if self.rule == "not_worse":
             return f"not_worse on {self.metric}"
         return f"{self.rule}.{self.metric} = {self.limit:g}"
 
 
-def parse_gates(table: Any, fields: Collection[str]) -> tuple[Gate, ...]:
+def parse_gates(table: Any, contract: "Contract") -> tuple[Gate, ...]:
     """The gates of a `[gates]` table, or `ValueError` naming the key that is wrong."""
-    return tuple(_gates(table, None, fields))
+    return tuple(_gates(table, None, gateable(contract) if table else {}))
 
 
-def _gates(table: Any, mode: str | None, fields: Collection[str]) -> Iterator[Gate]:
+def _gates(table: Any, mode: str | None, known: dict[str, Metric]) -> Iterator[Gate]:
     place = f"gates.{mode}" if mode else "gates"
     if not isinstance(table, dict):
         raise ValueError(f"{place} must be a table, such as [{place}] with min.exact = 0.8")
-    known = metrics(fields)
     paired = [name for name, m in known.items() if m.check and m.higher_is_better]
     for key, value in table.items():
-        if key in MODES and mode is None:
-            yield from _gates(value, key, fields)
+        if mode is None and (key in MODES or _may_name_a_function(key, value)):
+            yield from _gates(value, key, known)
         elif key == "not_worse":
             names = ["exact"] * value if isinstance(value, bool) else value
             if not isinstance(names, list):
@@ -62,10 +65,18 @@ def _gates(table: Any, mode: str | None, fields: Collection[str]) -> Iterator[Ga
                 metric = known[_known(name, list(known), f"{place}.{key}")]
                 yield Gate(mode, key, name, _limit(limit, metric, f"{place}.{key}.{name}"))
         else:
-            modes = "" if mode else f", or a table for one of the modes {', '.join(MODES)}"
+            modes = "" if mode else f", or a table for your function or one of {', '.join(MODES)}"
             raise ValueError(
                 f"{place}: unknown key {key!r}; write min.METRIC, max.METRIC or not_worse{modes}"
             )
+
+
+def _may_name_a_function(key: str, value: Any) -> bool:
+    """Any table may, unless its name is a slip of the pen for a built-in mode."""
+    if key in RULES or not isinstance(value, dict):
+        return False
+    close = get_close_matches(key, MODES, cutoff=0.85)
+    return all(key.startswith(name) or name.startswith(key) for name in close)
 
 
 def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -79,7 +90,7 @@ def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 def _known(name: Any, known: list[str], place: str) -> str:
     if name not in known:
         close = get_close_matches(str(name), known, n=1)
-        hint = f"did you mean {close[0]}?" if close else f"the metrics are {', '.join(known)}"
+        hint = f"did you mean {close[0]}?" if close else f"the metrics are {', '.join(known[:60])}"
         raise ValueError(f"{place}: unknown metric {name!r}; {hint}")
     return str(name)
 
@@ -102,9 +113,14 @@ class GateResult:
     status: Status
     reason: str
     accept: str | None = None  # the line by which a person can accept this failure
+    variant: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.mode} {self.variant}".rstrip()
 
     def __str__(self) -> str:
-        return f"{self.suite} {self.mode}, {self.gate}: {self.reason}"
+        return f"{self.suite} {self.name}, {self.gate}: {self.reason}"
 
     def given(self, accepted: Collection[str]) -> "GateResult":
         if self.accept not in accepted:
@@ -116,8 +132,9 @@ def gates_of(run: "Run") -> tuple[list[Gate], list[Gate]]:
     """The gates that hold a run today, and those that held its predecessor at the merge base."""
 
     def holding(gates: Sequence[Gate]) -> list[Gate]:
-        own = [replace(gate, mode=run.mode) for gate in gates if gate.mode in (None, run.mode)]
-        if run.base_gates is not None and not any(gate.rule == "not_worse" for gate in own):
+        own = [replace(gate, mode=run.mode) for gate in gates if gate.covers(run.mode)]
+        implied = run.base_gates is not None or (run.options.varies(run.mode) and run.baseline)
+        if implied:
             own.append(Gate(run.mode, "not_worse", "exact"))
         return list(dict.fromkeys(own))
 
@@ -127,24 +144,37 @@ def gates_of(run: "Run") -> tuple[list[Gate], list[Gate]]:
 
 def check_gates(runs: Sequence["Run"], shortfall: str | None) -> Iterator[GateResult]:
     """The gates of one suite's runs. `shortfall` says why the session is not whole."""
+    first = runs[0]
     for run in runs:
-        today, before = gates_of(run)
-        missed = shortfall
-        if len(run.rows) < run.suite_size:
-            missed = f"only {len(run.rows):,} of {run.suite_size:,} tickets were selected"
-        for gate in dict.fromkeys([*today, *before]):
-            status, reason = _partial(missed) if missed else _check(gate, run)
-            name = f"{gate}{' at the merge base' * (gate not in today)}"
-            result = GateResult(run.suite, run.mode, name, status, reason)
-            # A limit that the branch itself states is for the branch to change.
-            acceptable = before and (gate.rule == "not_worse" or gate not in today)
-            if status == "failed" and acceptable and not missed:
-                result = replace(result, accept=_acceptance(gate, run))
-            yield result
-    for gate in runs[0].options.gates:
-        if gate.mode and all(run.mode != gate.mode for run in runs):
+        yield from _gates_checked(run, shortfall)
+    gated = {gate.mode.casefold() for gate in first.options.gates if gate.mode}
+    ungated = [run.mode for run in runs if run.mode.casefold() not in gated]
+    for gate in first.options.gates:
+        if gate.mode and not any(gate.covers(run.mode) for run in runs):
             absent = _partial(shortfall) if shortfall else ("skipped", "the mode was not run")
-            yield GateResult(runs[0].suite, gate.mode, str(gate), *absent)
+            if gate.mode not in MODES and (close := get_close_matches(gate.mode, ungated, 1, 0.8)):
+                absent = "failed", f"no such mode ran, and {close[0]} has no gates; is it misspelt?"
+            yield GateResult(first.suite, gate.mode, str(gate), *absent)
+    for name, failure in first.contract.scoring.failures.items():
+        yield GateResult(first.suite, first.mode, f"score of {name}", "failed", failure)
+
+
+def _gates_checked(run: "Run", missed: str | None) -> Iterator[GateResult]:
+    """Today's gates, and those of the merge base by the merge base's scoring."""
+    today, before = gates_of(run)
+    if len(run.rows) < run.suite_size:
+        missed = f"only {len(run.rows):,} of {run.suite_size:,} tickets were selected"
+    if run.base_gates is None and not any(gate.covers(run.mode) for gate in run.options.gates):
+        missed = None  # the gate of a mode that varies stands in for its tests, however few
+    then = run.scored_by(run.base_scoring) if run.base_scoring else run
+    inherited = [gate for gate in before if gate not in today or then is not run]
+    for gate, is_inherited in [*((g, False) for g in today), *((g, True) for g in inherited)]:
+        status, reason = _partial(missed) if missed else _check(gate, then if is_inherited else run)
+        # A limit that the branch itself states is for the branch to change.
+        acceptable = before and (gate.rule == "not_worse" or is_inherited) and not missed
+        line = _acceptance(gate, run) if status == "failed" and acceptable else None
+        name = f"{gate}{' at the merge base' * is_inherited}"
+        yield GateResult(run.suite, run.mode, name, status, reason, line, run.variant)
 
 
 def unsucceeded(recorded: Sequence["Run"], where: str, left: Sequence[str]) -> GateResult:
@@ -156,6 +186,13 @@ def unsucceeded(recorded: Sequence["Run"], where: str, left: Sequence[str]) -> G
         return GateResult(suite, mode, "compared", "failed", f"{reason}. {advice}")
     line = _line(f"drop {suite} {mode}", [_outcomes(run) for run in recorded])
     return GateResult(suite, mode, "compared", "failed", reason, line)
+
+
+def unreadable(suite: str, mode: str, cause: str, contents: object) -> GateResult:
+    line = _line(f"accept {suite} {mode} uncompared", contents)
+    return GateResult(
+        suite, mode, "compared", "failed", f"the merge base is damaged: {cause}", line
+    )
 
 
 def _check(gate: Gate, run: "Run") -> tuple[Status, str]:
@@ -182,10 +219,8 @@ def _not_worse(gate: Gate, run: "Run") -> tuple[Status, str]:
 
 
 def _within_limit(gate: Gate, run: "Run") -> tuple[Status, str]:
-    metric, found = (
-        metrics(run.contract.fields).get(gate.metric),
-        run.totals.values.get(gate.metric),
-    )
+    metric = gateable(run.contract).get(gate.metric)
+    found = metric.compute(run.totals) if metric else None
     if metric and metric.is_time and run.provenance.get("source") == "snapshots":
         return "skipped", "not checked, since no model ran"
     if metric and metric.is_time and run.totals.events["cached"]:
@@ -205,16 +240,30 @@ def _within_limit(gate: Gate, run: "Run") -> tuple[Status, str]:
     return "passed", shown
 
 
-def _acceptance(gate: Gate, run: "Run") -> str:
-    """It holds only while every ticket fares as it does now, on both sides."""
+def _acceptance(gate: Gate, run: "Run") -> str | None:
+    """It holds only while every ticket fares as it does now, on both sides.
+
+    Answers that vary never do, so their snapshots stand in, unless today's fall short of those.
+    """
     assert run.baseline
-    return _line(f"accept {run.suite} {run.mode} {gate}", [_outcomes(run.baseline), _outcomes(run)])
+    if run.totals.rates["errors"].count:  # nothing was measured: their tests say what to mend
+        return None
+    accepted = run
+    if run.options.varies(run.mode) and run.recorded:
+        against_own = replace(run, baseline=run.recorded)
+        if _not_worse(Gate(run.mode, "not_worse", "exact"), against_own)[0] == "failed":
+            return None
+        accepted = run.recorded
+    facts = [_outcomes(run.baseline), _outcomes(accepted)]
+    return _line(f"accept {run.suite} {run.name} {gate}", facts)
 
 
-def _outcomes(run: "Run") -> list[tuple[str, str, str]]:
+def _outcomes(run: "Run") -> list[str]:
     reviews = (row.answer.confidence and row.answer.confidence.needs_review for row in run.rows)
-    rows = zip(run.rows, reviews, strict=True)
-    return sorted((row.ticket.id, repr(row.verdict), repr(review)) for row, review in rows)
+    return sorted(
+        repr([row.ticket.id, row.ticket.text, row.ticket.expected, row.verdict, review])
+        for row, review in zip(run.rows, reviews, strict=True)
+    )
 
 
 def _line(words: str, facts: object) -> str:

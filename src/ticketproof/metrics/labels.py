@@ -1,22 +1,22 @@
 """A run broken down: precision, recall and confusions by label, and exact answers by slice."""
 
+import json
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ticketproof import strict
-from ticketproof.metrics.run import Run
 from ticketproof.metrics.statistics import Rate
 from ticketproof.strict import compact
-from ticketproof.suite import Contract, Ticket
-from ticketproof.suite.schema import listed_values
+
+if TYPE_CHECKING:
+    from ticketproof.metrics.run import Row, Run
+    from ticketproof.suite import Contract, Ticket
 
 # Labels are written as JSON, so none of these can be one.
-INVALID, ABSENT, A_VALUE = "(no valid answer)", "(left out)", "(a value)"
-_FEW_VALUES = 20
+INVALID, ABSENT, A_VALUE, NO_TAG = "(no valid answer)", "(left out)", "(a value)", "(no such tag)"
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ class LabelScore:
 
 @dataclass(frozen=True)
 class FieldScores:
-    """Under gated credit. An open field, such as an amount, has the labels null and A_VALUE."""
+    """Under gated credit. A set's labels are its tags, and an open field's are null and A_VALUE."""
 
-    listed: bool
+    kind: str  # "listed", "set" or "open"
     right: Counter[str] = field(default_factory=Counter)
     confusions: Counter[tuple[str, str]] = field(default_factory=Counter)  # expected, given
 
@@ -54,7 +54,7 @@ class FieldScores:
         for (wanted, got), count in self.confusions.items():
             expected[wanted] += count
             given[got] += count
-        names = sorted({*expected, *given} - {INVALID}, key=lambda name: (-expected[name], name))
+        names = sorted({*expected, *given} - {INVALID, NO_TAG}, key=lambda n: (-expected[n], n))
         return [LabelScore(name, self.right[name], expected[name], given[name]) for name in names]
 
     def macro(self) -> tuple[float, float, float]:
@@ -65,46 +65,66 @@ class FieldScores:
             fmean(score.f1 for score in self.labels),
         )
 
+    @property
+    def micro_f1(self) -> float:
+        return 2 * self.right.total() / sum(score.expected + score.given for score in self.labels)
 
-def score_fields(run: Run) -> dict[str, FieldScores]:
-    fields = {name: FieldScores(_is_listed(name, run.contract)) for name in run.contract.fields}
-    for row in run.rows:
+    @cached_property
+    def by_name(self) -> dict[str, LabelScore]:
+        return {label_name(score.label): score for score in self.labels}
+
+
+def label_name(written: str) -> str:
+    """A label as gates and summaries name it: its JSON, or a string's own text."""
+    return str(json.loads(written)) if written.startswith('"') else written
+
+
+def score_fields(rows: Sequence["Row"], contract: "Contract") -> dict[str, FieldScores]:
+    fields = {name: FieldScores(contract.kind(name)) for name in contract.scored}
+    for row in rows:
         verdict, expected = row.verdict, row.ticket.expected
         credited = verdict.gated
         is_wrong_label = verdict.schema_valid and verdict.eos and not verdict.exact
-        given = strict.decode(row.answer.raw) if is_wrong_label else None
+        given = contract.read(row.answer.raw).value if is_wrong_label else None
         for name, scores in fields.items():
-            wanted = _label(expected, name, scores.listed)
-            if name in credited:
-                scores.right[wanted] += 1
+            if scores.kind == "set":
+                wanted = _tags(expected, name, contract)
+                got = wanted if name in credited else _tags(given or {}, name, contract)
+                missed = INVALID if given is None else NO_TAG
+                scores.right.update(tag for key, tag in wanted.items() if key in got)
+                scores.confusions.update((t, missed) for k, t in wanted.items() if k not in got)
+                scores.confusions.update((NO_TAG, t) for k, t in got.items() if k not in wanted)
+            elif name in credited:
+                scores.right[_label(expected, name, scores.kind)] += 1
             else:
-                got = INVALID if given is None else _label(given, name, scores.listed)
-                scores.confusions[wanted, got] += 1
+                instead = INVALID if given is None else _label(given, name, scores.kind)
+                scores.confusions[_label(expected, name, scores.kind), instead] += 1
     return fields
 
 
-def _label(answer: Mapping[str, Any], name: str, listed: bool) -> str:
+def _label(answer: Mapping[str, Any], name: str, kind: str) -> str:
     if name not in answer:
         return ABSENT
     if (value := answer[name]) is None:
         return "null"
-    return strict.compact(value) if listed else A_VALUE
+    return compact(value) if kind == "listed" else A_VALUE
 
 
-def _is_listed(name: str, contract: Contract) -> bool:
-    options = contract.fields[name].branches
-    enumerated = all(listed_values(o) or o.get("type") == "null" for o in options)
-    return enumerated or contract.values(name, _FEW_VALUES) is not None
+def _tags(answer: Mapping[str, Any], name: str, contract: "Contract") -> dict[str, str]:
+    """Each tag as it is written, under the spelling by which it is compared."""
+    tags = answer[name] if isinstance(answer.get(name), list) else []
+    keys = contract.scoring.normalised(name, tags)
+    return dict(zip(map(compact, keys), map(compact, tags), strict=True))
 
 
-def slice_of(ticket: Ticket, column: str) -> str:
+def slice_of(ticket: "Ticket", column: str) -> str:
     value = ticket.columns.get(column)
     if value is None or value == "":
         return "(none)"
     return value if isinstance(value, str) else compact(value)
 
 
-def slices(run: Run, column: str) -> dict[str, Rate]:
+def slices(run: "Run", column: str) -> dict[str, Rate]:
     """By value, the largest slice first."""
     sizes: Counter[str] = Counter()
     exact: dict[str, int] = defaultdict(int)

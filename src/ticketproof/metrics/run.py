@@ -1,7 +1,7 @@
 """One suite answered in one mode: what totals, comparisons and reports are made from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from ticketproof.metrics.table import Totals
 from ticketproof.metrics.verdict import Verdict, judge
 from ticketproof.suite import Contract, Ticket
 from ticketproof.suite.folder import Options
+from ticketproof.suite.scoring import Scoring
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,10 +43,28 @@ class Run:
     baseline_name: str = "the baseline"  # or, say, "the baseline at origin/main"
     base_gates: tuple[Gate, ...] | None = None  # those of the merge base; None if no ref is named
     dev_copies: int = 0  # of test tickets, which no mode has learned from
+    prompt: str | None = None  # its file's stem
+    examples: str | None = None  # such as "nearest:4"
+    variant: str = ""  # what tells it from the suite's other runs in its mode, if there are any
+    recorded: "Run | None" = None  # its snapshots in the working tree
+    base_scoring: Scoring | None = None  # that of the merge base
+
+    @property
+    def name(self) -> str:
+        return f"{self.mode} {self.variant}".rstrip()
+
+    def scored_by(self, scoring: Scoring) -> "Run":
+        """The same answers, and the same baseline, judged by other rules."""
+        if scoring == self.contract.scoring:
+            return self
+        contract = self.contract.scored_by(scoring)
+        rows = [Row.judged(row.ticket, row.answer, contract, row.tie) for row in self.rows]
+        baseline = self.baseline and self.baseline.scored_by(scoring)
+        return replace(self, contract=contract, rows=rows, baseline=baseline)
 
     @cached_property
     def totals(self) -> Totals:
-        return Totals(self.rows, self.contract.fields)
+        return Totals(self.rows, self.contract)
 
     @cached_property
     def against_baseline(self) -> Comparison | None:

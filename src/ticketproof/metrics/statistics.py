@@ -52,6 +52,16 @@ def mcnemar(fixed: int, broken: int) -> float:
     )
 
 
+def holm(p_values: Sequence[float]) -> list[float]:
+    """The p-values, corrected for their number by Holm's step-down method."""
+    corrected, highest = list(p_values), 0.0
+    for rank, place in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        corrected[place] = highest = min(
+            1.0, max(highest, p_values[place] * (len(p_values) - rank))
+        )
+    return corrected
+
+
 def paired_interval(fixed: int, broken: int, pairs: int) -> tuple[float, float]:
     """The 95% Bonett-Price interval of `(fixed - broken) / pairs`."""
     up, down = (fixed + 1) / (pairs + 2), (broken + 1) / (pairs + 2)
@@ -67,7 +77,7 @@ class Bin:
 
 
 def bins(guesses: Iterable[tuple[float, bool]]) -> list[Bin]:
-    """JointDecoder of confidence and rightness, in bins of equal width. Empty bins are left out."""
+    """Pairs of confidence and rightness, in bins of equal width. Empty bins are left out."""
     found = defaultdict(list)
     for confidence, right in guesses:
         found[min(int(confidence * BINS), BINS - 1)].append((confidence, right))

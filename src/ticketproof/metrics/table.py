@@ -11,12 +11,15 @@ from functools import cached_property, partial
 from statistics import fmean, median, quantiles
 from typing import TYPE_CHECKING
 
+from ticketproof.metrics.labels import FieldScores, label_name, score_fields
 from ticketproof.metrics.statistics import Bin, Rate, bins, calibration_error
 from ticketproof.metrics.verdict import Verdict
+from ticketproof.strict import compact
 from ticketproof.text import duration, percent
 
 if TYPE_CHECKING:
     from ticketproof.metrics.run import Row
+    from ticketproof.suite import Contract
 
 Check = Callable[[Verdict], bool]
 
@@ -44,6 +47,18 @@ def _credited(credit: str, name: str, verdict: Verdict) -> bool:
 def _field_credit(credit: str, totals: "Totals") -> Rate:
     right = sum(totals.rate(partial(_credited, credit, name)).count for name in totals.fields)
     return Rate(right, len(totals.rows), len(totals.fields))
+
+
+def _f1(average: str, name: str, totals: "Totals") -> float | None:
+    scores = totals.field_scores[name]
+    if scores.kind == "open" or not scores.labels:
+        return None
+    return scores.macro()[2] if average == "macro" else scores.micro_f1
+
+
+def _recall(name: str, label: str, totals: "Totals") -> Rate | None:
+    score = totals.field_scores[name].by_name.get(label)
+    return score.recall if score else None
 
 
 def _coverage(totals: "Totals") -> Rate | None:
@@ -86,6 +101,11 @@ def metrics(fields: Collection[str]) -> dict[str, Metric]:
             f"ungated_fields.{f}": _share(f"{f}, ungated", partial(_credited, "ungated", f))
             for f in fields
         },
+        **{
+            f"{average}_f1.{f}": Metric(f"{f}, {average} F1", partial(_f1, average, f))
+            for f in fields
+            for average in ("macro", "micro")
+        },
         "coverage": Metric("coverage", _coverage),
         "precision": Metric("precision if accepted", _precision),
         "calibration_error": Metric(
@@ -93,6 +113,18 @@ def metrics(fields: Collection[str]) -> dict[str, Metric]:
         ),
         **{f"latency_{statistic}": _latency(statistic) for statistic in ("mean", "median", "p95")},
     }
+
+
+def gateable(contract: "Contract") -> dict[str, Metric]:
+    """The table, with each listed label's recall, and with no F1 for a field that has no labels."""
+    found = metrics(contract.scored)
+    for name in contract.scored:
+        if contract.kind(name) == "open":
+            del found[f"macro_f1.{name}"], found[f"micro_f1.{name}"]
+            continue
+        for label in (label_name(compact(value)) for value in contract.labels(name) or ()):
+            found[f"recall.{name}.{label}"] = Metric(label, partial(_recall, name, label))
+    return found
 
 
 @dataclass(frozen=True)
@@ -106,7 +138,15 @@ class Latency:
 @dataclass(frozen=True)
 class Totals:
     rows: Sequence["Row"]  # at least one
-    fields: Collection[str]
+    contract: "Contract"
+
+    @property
+    def fields(self) -> Collection[str]:
+        return self.contract.scored
+
+    @cached_property
+    def field_scores(self) -> dict[str, FieldScores]:
+        return score_fields(self.rows, self.contract)
 
     @cached_property
     def values(self) -> dict[str, Rate | float]:
@@ -171,7 +211,8 @@ class Totals:
 
     @cached_property
     def reliability(self) -> list[Bin]:
-        return bins((c.ticket, r.verdict.exact) for r in self.rows if (c := r.answer.confidence))
+        stated = ((c.ticket, r.verdict.exact) for r in self.rows if (c := r.answer.confidence))
+        return bins((chance, exact) for chance, exact in stated if chance is not None)
 
     def field_reliability(self, name: str) -> list[Bin]:
         return bins(

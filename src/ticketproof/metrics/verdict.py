@@ -43,17 +43,30 @@ class Verdict:
         return self.ungated if self.schema_valid and self.eos else ()
 
 
-def judge(answer: Answer, expected: Mapping[str, Any], contract: "Contract") -> Verdict:
+def judge(
+    answer: Answer,
+    expected: Mapping[str, Any],
+    contract: "Contract",
+    settled: Mapping[str, bool] | None = None,
+) -> Verdict:
+    """`settled` has the fields that were judged before, by a rule that is not at hand."""
     if answer.finish_reason == "error":
         return Verdict(False, False, False, False, True, False, ())
     reading = contract.read(answer.raw)
-    fits = reading.fits
-    eos = answer.finish_reason == "eos"
-    names = contract.fields if isinstance(reading.value, dict) else ()
-    value, expected = _composed(reading.value) if names else reading.value, _composed(expected)
-    right = tuple(name for name in names if contract.same_field(name, value, expected))
-    exact = fits and eos and contract.same(value, expected)
-    return Verdict(reading.json_valid, fits, eos, not eos, False, exact, right)
+    fits, eos = reading.fits, answer.finish_reason == "eos"
+    if not isinstance(reading.value, dict):
+        return Verdict(reading.json_valid, fits, eos, not eos, False, False, ())
+    value, expected, settled = _composed(reading.value), _composed(expected), settled or {}
+    right = tuple(
+        name
+        for name in contract.scored
+        if (settled[name] if name in settled else contract.is_right(name, value, expected))
+    )
+    exact = fits and eos and right == contract.scored
+    if exact and not contract.closed:
+        rest = ({k: v for k, v in x.items() if k not in contract.fields} for x in (value, expected))
+        exact = contract.same(*rest)
+    return Verdict(True, fits, eos, not eos, False, exact, right)
 
 
 def _composed(fields: Mapping[str, Any]) -> dict[str, Any]:

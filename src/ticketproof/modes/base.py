@@ -8,6 +8,7 @@ from typing import Any, Self
 from ticketproof.answer import Answer
 from ticketproof.backends import Backend, Identity
 from ticketproof.backends.store import known_digest
+from ticketproof.modes import UserFunction
 from ticketproof.settings import Settings
 from ticketproof.suite import Contract, Suite, Ticket
 
@@ -22,18 +23,21 @@ class Inputs:
     precision: float
     read_dev: Callable[[], Sequence[Ticket]]
     answers_dev: bool = False  # the texts to come are dev's own, and must not meet their labels
+    function: UserFunction | None = None  # the user's own, for the mode that calls it
 
     @classmethod
-    def of(cls, suite: Suite, split: str) -> Self:
+    def of(cls, suite: Suite, split: str, function: UserFunction | None = None) -> Self:
         limits = suite.token_limit, suite.options.precision
-        return cls(suite.contract, suite.prompt, *limits, suite.learnable, split == "dev")
+        return cls(suite.contract, suite.prompt, *limits, suite.learnable, split == "dev", function)
 
 
 class Mode(ABC):
     """Construction and all but `prepare`, `answer` and `is_tie` load no model and no torch."""
 
     must_conform = True  # an answer that does not fit, or is cut, fails its test
-    uses_chat_model = True  # and so names its snapshots after it
+    uses_chat_model = True  # and so runs once for each model, prompt and choice of examples
+    reads_prompt = True
+    independent = False  # no answer depends on the others in its batch
 
     def __init__(self, name: str, inputs: Inputs, backend: Backend, settings: Settings) -> None:
         self.name = name

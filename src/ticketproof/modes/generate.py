@@ -1,11 +1,15 @@
 """The modes in which the language model writes the answer. They need no labels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 from ticketproof.answer import Answer
-from ticketproof.backends import Request
+from ticketproof.backends import Identity, Request
 from ticketproof.backends.local import ties
 from ticketproof.modes.base import Mode
+from ticketproof.modes.examples import Examples, Turns, examples_named
 
 
 class Constrained(Mode):
@@ -13,15 +17,22 @@ class Constrained(Mode):
 
     ranked = False
 
+    def identity(self) -> Identity:
+        model = self.backend.identity()
+        return replace(model, details={**model.details, **self._of_examples})
+
+    def dependencies(self) -> dict[str, Any]:
+        return super().dependencies() | self._of_examples
+
     def check(self) -> list[str]:
-        return self.backend.check(self.request("")) if self.must_conform else []
+        return self.backend.check(self._request("", ())) if self.must_conform else []
 
     def prepare(self) -> list[str]:
         self.backend.prepare(self.request("Hello."))
         return []
 
     def answer(self, texts: Sequence[str]) -> list[Answer]:
-        return self.backend.answer([self.request(text) for text in texts])
+        return self.backend.answer(self._requests(texts))
 
     def is_tie(self, text: str, recorded: Answer, today: Answer, recorded_dtype: str) -> bool:
         return self.backend.is_tie(self.request(text), (recorded, today), recorded_dtype)
@@ -33,9 +44,28 @@ class Constrained(Mode):
         return ties.allowance(answers, chance)
 
     def request(self, text: str) -> Request:
-        inputs = self.inputs
+        return self._requests([text])[0]
+
+    def _requests(self, texts: Sequence[str]) -> list[Request]:
+        shown = self._examples.choose(texts) if self._examples else [()] * len(texts)
+        return list(map(self._request, texts, shown))
+
+    def _request(self, text: str, examples: Turns) -> Request:
+        inputs, shared = self.inputs, bool(self._examples and examples == self._examples.shared)
         contract = inputs.contract if self.must_conform else None
-        return Request(inputs.prompt, text, contract, inputs.token_limit, ranked=self.ranked)
+        return Request(
+            inputs.prompt, text, contract, inputs.token_limit, examples, self.ranked, shared
+        )
+
+    @cached_property
+    def _examples(self) -> Examples | None:
+        name = examples_named(self.settings.examples)
+        return Examples(name, self.inputs) if name else None
+
+    @property
+    def _of_examples(self) -> dict[str, str]:
+        examples = self._examples
+        return {"examples": examples.name, "dev": examples.digest} if examples else {}
 
 
 class Free(Constrained):

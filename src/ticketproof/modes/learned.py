@@ -22,7 +22,7 @@ Model = TypeVar("Model")
 class Learned(Mode, Generic[Model]):
     """One model for new tickets. To answer dev itself, one for each fold, fitted on the others."""
 
-    uses_chat_model = False
+    uses_chat_model = reads_prompt = False
 
     @abstractmethod
     def learn(self, splits: Sequence[Sequence[Ticket]]) -> list[Model]:

@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ticketproof.plugin.options import USAGE_ERROR, add_options, as_usage_error, mended_arguments
+from ticketproof.plugin.options import (
+    USAGE_ERROR,
+    add_options,
+    as_usage_error,
+    is_typed,
+    mended_arguments,
+)
 from ticketproof.settings import SNAPSHOT_EXTENSION
 
 if TYPE_CHECKING:
@@ -68,11 +74,18 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:
-    """A command that names a ref is held to it, even if it selects no ticket."""
-    config = session.config
-    typed = any(str(a).startswith("--ticket-baseline-ref") for a in config.invocation_params.args)
-    idle = config.option.collectonly or config.getoption("setuponly", False)
-    if typed and not idle and not hasattr(config, "workerinput"):
+    """A run that names a ref is held to it, even if it finds no ticket.
+
+    A ref in the ini file spares a command that selects other tests.
+    """
+    config, option = session.config, session.config.option
+    selects = (
+        option.keyword or option.markexpr or option.file_or_dir or config.getoption("lf", False)
+    )
+    configured = option.ticket_baseline_ref or config.getini("ticket_baseline_ref")
+    held = is_typed(config, "baseline_ref") or (configured and not selects)
+    idle = option.collectonly or config.getoption("setuponly", False)
+    if held and not idle and not hasattr(config, "workerinput"):
         from ticketproof.plugin.collector import Collector
 
         with as_usage_error():

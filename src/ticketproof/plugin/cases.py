@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import pytest
@@ -18,7 +17,6 @@ from ticketproof.answer import Answer
 from ticketproof.backends import Backend, open_backend
 from ticketproof.errors import TicketproofError
 from ticketproof.metrics.verdict import Verdict, judge
-from ticketproof.modes import open_mode
 from ticketproof.plugin import workers
 from ticketproof.plugin.collector import Collector, Result, RunSpec
 from ticketproof.plugin.evaluator import Evaluator
@@ -125,7 +123,9 @@ class TicketCase:
             return None
         if answer.finish_reason == "length":
             return f"the answer was cut at the token limit of {suite.token_limit}, before EOS"
-        blame = "; the server did not enforce it" * bool(evaluator.config.settings.servers)
+        blame = "; the server did not enforce it" * (
+            evaluator.mode.uses_chat_model and bool(evaluator.task.settings.servers)
+        )
         return printable(problem + blame)
 
 
@@ -139,6 +139,8 @@ class Cases:
         self._fatal: Exception | None = None  # ends the session, with one message
         self._fixtures: dict[Task, set[str]] = {}  # of each task's first test
         self._evaluators: dict[Task, Evaluator] = {}
+        self._backends: dict[str | None, Backend] = {}  # by model
+        self._loaded: Backend | None = None
         self._outbox: dict[str, Any] = {}  # goes home on the next report of a ticket's test
 
     def parametrize(self, metafunc: pytest.Metafunc, marker: pytest.Mark | None) -> None:
@@ -158,25 +160,38 @@ class Cases:
 
     def output(self, parameter: _Parameter) -> Output:
         with self._fatally():
-            return self.evaluator(parameter.task).output(parameter.place)
+            evaluator = self.evaluator(parameter.task)
+            if not evaluator.has_answered(parameter.place):
+                self._make_room(evaluator)
+            return evaluator.output(parameter.place)
 
     def evaluator(self, task: Task) -> Evaluator:
         if task not in self._evaluators:
             capture = self.config.pluginmanager.get_plugin("capturemanager")
             with capture.global_and_fixture_disabled() if capture else nullcontext():  # downloads
                 snapshots = workers.snapshots_of(task, self.config)
-                new = Evaluator(task, self._backend, Config.of(self.config), snapshots)
+                config, selected = Config.of(self.config), set(self._selected[task].values())
+                new = Evaluator(task, self._backend(task), config, snapshots, selected)
             self._evaluators[task] = new
             facts = [new.model, new.provenance, new.batch_size]
             self._outbox.setdefault("models", {})[task.name] = facts
         return self._evaluators[task]
 
-    @cached_property
-    def _backend(self) -> Backend:
-        settings = Config.of(self.config).settings
-        backend = open_backend(settings, workers.shared_server(self.config))
-        self.config.add_cleanup(backend.close)
-        return backend
+    def _backend(self, task: Task) -> Backend:
+        if (model := task.settings.model) not in self._backends:
+            alone = len({v.settings.model for v in Config.of(self.config).variants}) == 1
+            shared = workers.shared_server(self.config) if alone else None
+            self._backends[model] = backend = open_backend(task.settings, shared)
+            self.config.add_cleanup(backend.close)
+        return self._backends[model]
+
+    def _make_room(self, evaluator: Evaluator) -> None:
+        """One model is in memory at a time."""
+        if self._loaded not in (None, evaluator.mode.backend):
+            for other in self._evaluators.values():
+                if other.mode.backend is self._loaded:
+                    other.unload()
+        self._loaded = evaluator.mode.backend
 
     @pytest.hookimpl(tryfirst=True)  # before xdist reads the marks
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -258,11 +273,10 @@ class Cases:
             raise
 
     def _group_batches(self, tests: list[tuple[pytest.Item, _Parameter]]) -> None:
-        config, sizes = Config.of(self.config), dict.fromkeys(self._selected, 1)
+        sizes = dict.fromkeys(self._selected, 1)
         with suppress(TicketproofError):  # the first test that runs meets it again
             for task in sizes:
-                mode = open_mode(task.mode, task.suite, self._backend, config.settings)
-                sizes[task] = mode.batch_size()
+                sizes[task] = task.open_mode(self._backend(task)).batch_size()
         numbers = {task: number for number, task in enumerate(sizes)}
         for item, (task, place) in tests:
             workers.group(item, f"{numbers[task]}-{place // sizes[task]}")

@@ -2,8 +2,9 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from ticketproof.errors import TicketproofError
 from ticketproof.metrics.gates import GateResult
 from ticketproof.metrics.run import Row, Run
 from ticketproof.modes import mode_class
-from ticketproof.plugin.options import record_command, usage_error
+from ticketproof.plugin.options import configured, is_typed, record_command, usage_error
 from ticketproof.plugin.tasks import Address, Config, Task
 from ticketproof.plugin.workers import MESSAGE
 from ticketproof.reporting.folder import check_destination, write_reports
@@ -30,10 +31,9 @@ from ticketproof.snapshots.file import (
     SnapshotFile,
     read_snapshots,
     recorded_paths,
-    snapshot_path,
     write_snapshots,
 )
-from ticketproof.snapshots.merge_base import Candidate, MergeBase
+from ticketproof.snapshots.merge_base import Candidate, MergeBase, Scope
 from ticketproof.text import printable, some
 
 _NAME = "ticketproof-collector"
@@ -103,7 +103,7 @@ class Results:
         facts |= {"model": model, "batch size": batch_size}
         if not self._facts:
             self._facts, self.model, self.provenance = facts, model, provenance
-            self._read_snapshots()
+            self.recorded = read_snapshots(self.path)
         for what in (what for what in facts if facts[what] != self._facts[what]):
             raise TicketproofError(  # or an answer would depend on where its batch went
                 f"the workers differ in the {what} for {task.name}: {self._facts[what]} and "
@@ -123,7 +123,9 @@ class Results:
             lost = Result(Answer.failed(self.lost.get(place, _UNANSWERED)))
             result = self.results.get(place, lost)
             rows.append(Row.judged(task.tickets[place], result.answer, suite.contract, result.tie))
-        names, compares = (suite.name, task.split, task.mode), not self.config.baseline_ref
+        names, kind = (suite.name, task.split, task.mode), mode_class(task.mode)
+        scoring = suite.contract.scoring
+        recorded = self.recorded.run(*names).scored_by(scoring) if self.recorded else None
         return Run(
             *(*names, self.model, suite.contract),
             rows=rows,
@@ -131,8 +133,12 @@ class Results:
             provenance=self.provenance,
             options=suite.options,
             notes=[*dict.fromkeys(self.notes), *self._tie_notes()],
-            baseline=self.recorded.run(*names) if self.recorded and compares else None,
+            baseline=None if self.config.baseline_ref else recorded,
             dev_copies=suite.dev_copies,
+            prompt=suite.prompt_name if kind.reads_prompt else None,
+            examples=self.provenance.get("examples"),
+            variant=task.variant.name,
+            recorded=recorded,
         )
 
     def within_selection(self, run: Run) -> Run:
@@ -178,14 +184,12 @@ class Results:
 
     @property
     def path(self) -> Path:
-        task = self.task
-        return snapshot_path(task.snapshots, task.suite.name, task.split, task.mode, self.model)
+        return self.task.snapshot_path(self.model)
 
-    def _read_snapshots(self) -> None:
-        task, path = self.task, self.path
-        self.recorded = read_snapshots(path)
+    def note_others(self, used: Collection[Path]) -> None:
+        task = self.task
         paths = recorded_paths(task.snapshots, task.suite.name, task.split, task.mode)
-        if others := [other.name for other in paths if other != path]:
+        if self.provenance and (others := [path.name for path in paths if path not in used]):
             self.notes.append(f"Snapshots of a model that did not run: {some(others)}.")
 
     def _tied(self) -> list[str]:
@@ -318,8 +322,9 @@ class Collector:
         update, complete = self.config.update, all(results.complete for results in tasks)
         ties = [] if update else [excess for each in tasks if (excess := each.excess_ties())]
         for results in tasks:
+            results.note_others({each.path for each in tasks})
             results.record(prune=update and complete and passing)
-        partial = any(results.lacks_gated_mode for results in tasks) or any(
+        left_out = any(results.lacks_gated_mode for results in tasks) or any(
             results.task.is_gated and not results.tests for results in self._tasks.values()
         )
         runs, missing = [results.run() for results in tasks], list[GateResult]()
@@ -327,7 +332,7 @@ class Collector:
             runs, missing = self._against(self._base, tasks, runs)
         runs = list(map(Results.within_selection, tasks, runs))
         accepted = self._base.accepted() if self._base else ()
-        report = Report(runs, complete, partial=partial, missing=missing, accepted=accepted)
+        report = Report(runs, complete, partial=left_out, missing=missing, accepted=accepted)
 
         def advising(command: str) -> Report:
             return replace(report, notes=[*ties, *(() if update else _advice(tasks, command))])
@@ -336,24 +341,36 @@ class Collector:
         write_reports(advising("add --snapshot-update"), self.config.reports)
         self._report = advising(record_command(self._pytest))
         gates = (gate for gate in self._report.gates if gate.status == "failed")
-        failures = [*ties, *(f"gate {gate.suite} {gate.mode}, {gate.gate}" for gate in gates)]
+        failures = [*ties, *(f"gate {gate.suite} {gate.name}, {gate.gate}" for gate in gates)]
         self._failures = [f"FAILED {failure}" for failure in failures]
 
     def _against(
         self, base: MergeBase, tasks: list[Results], runs: list[Run]
     ) -> tuple[list[Run], list[GateResult]]:
         """Only the command line narrows what must be shown: the ini file is the branch's own."""
-        config, typed = self.config, self._pytest.option
-        scope = self._scope if typed.ticket_snapshots else config.root
-        splits = {config.split} if typed.ticket_split else {config.split, "test"}
-        other_model = not typed.ticket_model and base.changes_model(self._pytest.inipath)
+        config, typed = self.config, partial(is_typed, self._pytest)
+        home = self._pytest.inipath.parent if self._pytest.inipath else config.root
+        then, now = (partial(configured, read) for read in (base.reader(home), _reader(home)))
+        folders = [home / name for name in then("snapshots")] + [self._scope]
+        scope = Scope(config.root, folders, {config.split, "test"})
+        if typed("snapshots"):
+            scope = scope._replace(root=self._scope, folders=[self._scope])
+        if typed("split"):
+            scope = scope._replace(splits={config.split})
+        choices = (key for key in ("model", "prompt", "examples") if not typed(key))
+        other_model = any(then(key) != now(key) for key in choices)
+        other_model |= not typed("server") and bool(then("server")) != bool(now("server"))
         if other_model and config.from_snapshots and not config.settings.model:
             for run in (run for run in runs if mode_class(run.mode).uses_chat_model):
                 if run.model != DEFAULT_MODEL and not config.settings.servers:
                     raise TicketproofError(f"{run.suite} has no baseline for {DEFAULT_MODEL}")
         pairs = zip(tasks, runs, strict=True)
         candidates = [Candidate(run, each.path, each.task.suite.folder) for each, run in pairs]
-        return base.compare(candidates, scope, splits, other_model)
+        return base.compare(candidates, scope, other_model)
+
+
+def _reader(folder: Path) -> Callable[[str], bytes]:
+    return lambda name: (folder / name).read_bytes() if (folder / name).is_file() else b""
 
 
 def _cause_lines(cause: str, reports: list[pytest.TestReport]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """A task's answers in fixed batches: from its mode, or read back from its snapshots."""
 
 import glob
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ from ticketproof.backends import Backend
 from ticketproof.backends.store import model_name
 from ticketproof.errors import TicketproofError
 from ticketproof.files import library_versions
-from ticketproof.modes import open_mode
 from ticketproof.plugin.tasks import Config, Task
 from ticketproof.runner import Runner, code_digest
 from ticketproof.settings import DEFAULT_MODEL
@@ -20,15 +20,20 @@ from ticketproof.snapshots.file import (
     SnapshotFile,
     read_snapshots,
     recorded_paths,
-    snapshot_path,
 )
 
 
 class Evaluator:
-    def __init__(self, task: Task, backend: Backend, config: Config, snapshots: Path) -> None:
-        self.task, self.config = task, config
-        suite = task.suite
-        self.mode = open_mode(task.mode, suite, backend, config.settings, task.split)
+    def __init__(
+        self,
+        task: Task,
+        backend: Backend,
+        config: Config,
+        snapshots: Path,
+        selected: Collection[int],
+    ) -> None:
+        self.task, self.config, self._selected = task, config, selected
+        suite, self.mode = task.suite, task.open_mode(backend)
         self._runner = None if config.from_snapshots else Runner(self.mode, use_cache=True)
         if runner := self._runner:
             self.model, details = runner.identity.model, dict(runner.identity.details)
@@ -36,7 +41,7 @@ class Evaluator:
         else:
             file = self._recorded_file(snapshots)
             self.model, details = file.model, self.mode.dependencies()
-            if file.model != DEFAULT_MODEL and not config.settings.model:
+            if file.model != DEFAULT_MODEL and not task.settings.model:
                 details.pop("weights", None)  # those of the default model
             details |= {"source": "snapshots", "snapshot_format": file.format}
             self.notes = [
@@ -50,27 +55,41 @@ class Evaluator:
         }
         self.batch_size = runner.batch_size if runner else 1
         self._setup = Setup.of(suite, details)
-        self._path = snapshot_path(snapshots, suite.name, task.split, task.mode, self.model)
+        self._path = task.snapshot_path(self.model, snapshots)
         self.recorded = read_snapshots(self._path)
         # `ticketproof run` also serves to try a suite out, which takes no snapshots, even in CI.
         tried_out = config.standalone and not any(snapshots.glob(f"{glob.escape(suite.name)}.*"))
         self.requires_snapshots = config.require_baseline or (config.in_ci and not tried_out)
-        self._batches: dict[int, list[Answer]] = {}
+        self._answers: dict[int, Answer] = {}
 
     def output(self, index: int) -> Output:
         ticket, runner = self.task.tickets[index], self._runner
         answer = self._answer(runner, index) if runner else self._replay(index)
         is_tie = runner.is_tie if runner else lambda *_: False
         today = Snapshot(ticket, answer, self._setup)
-        return Output(today, self._path, self.task.suite.contract, is_tie, self.config.update)
+        suite, update = self.task.suite, self.config.update
+        return Output(
+            today, self._path, suite.contract, is_tie, update, suite.options.varies(self.task.mode)
+        )
+
+    def has_answered(self, index: int) -> bool:
+        return index in self._answers
+
+    def unload(self) -> None:
+        self.mode.backend.close()
+        if self._runner:
+            self._runner.unload()
 
     def _answer(self, runner: Runner, index: int) -> Answer:
         """A ticket's batch is the same whichever tests are selected, and wherever they run."""
-        start = index - index % runner.batch_size
-        if start not in self._batches:
-            tickets = self.task.tickets[start : min(start + runner.batch_size, self.task.size)]
-            self._batches[start] = runner.answer([ticket.text for ticket in tickets])
-        return self._batches[start][index - start]
+        if index not in self._answers:
+            start = index - index % runner.batch_size
+            batch = [*range(start, min(start + runner.batch_size, self.task.size))]
+            if self.mode.independent:  # and a call may cost money
+                batch = [place for place in batch if place in self._selected or place == index]
+            texts = [self.task.tickets[place].text for place in batch]
+            self._answers |= zip(batch, runner.answer(texts), strict=True)
+        return self._answers[index]
 
     def _replay(self, index: int) -> Answer:
         ticket = self.task.tickets[index]
@@ -82,9 +101,12 @@ class Evaluator:
 
     def _recorded_file(self, folder: Path) -> SnapshotFile:
         """That of the chosen model or, if none is chosen, the only one there is."""
-        task, settings = self.task, self.config.settings
+        task, settings = self.task, self.task.settings
         paths = recorded_paths(folder, task.suite.name, task.split, task.mode)
-        files = {file.model: file for file in map(read_snapshots, paths) if file}
+        read = ((path, read_snapshots(path)) for path in paths)
+        files = {
+            f.model: f for path, f in read if f and path == task.snapshot_path(f.model, folder)
+        }
         chosen = settings.model
         wanted = model_name(chosen or DEFAULT_MODEL)
         for name in (wanted, f"{wanted}@server", f"{wanted.removesuffix('.gguf')}@llama.cpp"):

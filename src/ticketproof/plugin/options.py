@@ -1,11 +1,15 @@
 """The options as pytest takes them, on the command line or as ini keys, and errors in their use."""
 
+import os
+import re
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
+import tomllib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
+import iniconfig
 import pytest
 
 from ticketproof.errors import TicketproofError
@@ -13,6 +17,15 @@ from ticketproof.settings import OPTIONS
 from ticketproof.text import printable
 
 USAGE_ERROR = "ticketproof: "  # starts the message of each of ours
+_CONFIG_FILES = (
+    "pytest.toml",
+    ".pytest.toml",
+    "pytest.ini",
+    ".pytest.ini",
+    "pyproject.toml",
+    "tox.ini",
+    "setup.cfg",
+)
 _INI_TYPES: dict[type, Literal["args", "string", "bool", "int", "float"]] = {
     list: "args",
     str: "string",
@@ -44,7 +57,9 @@ def add_options(parser: pytest.Parser) -> None:
         elif option.kind is bool:
             how = {"action": "store_true"}
         group.addoption(_flag(key), default=None, help=option.help, **how)
-        parser.addini(f"ticket_{key}", option.help, _INI_TYPES[option.kind], default=None)
+        # A model's folder may have a space or a backslash in it, which "args" would act on.
+        kind = "string" if key == "model" else _INI_TYPES[option.kind]
+        parser.addini(f"ticket_{key}", option.help, kind, default=None)
 
 
 def setting(config: pytest.Config, key: str) -> tuple[Any, Path]:
@@ -63,14 +78,50 @@ def given_options(config: pytest.Config) -> dict[str, Any]:
     given = {}
     for key, option in OPTIONS.items():
         value, base = setting(config, key)
-        if value in (None, "", []):
+        if key == "baseline_ref" and config.option.ticket_baseline_ref == "":
+            raise TicketproofError("the baseline's ref is empty; name one such as origin/main")
+        if value in (None, "", [], [""]):
             continue
         if option.metavar == "DIR":
             value = base / Path(value).expanduser()
-        elif key == "model" and base != Path.cwd() and (base / value).exists():
-            value = str(base / value)
+        elif key == "prompt":
+            value = [base / Path(file).expanduser() for file in value]
+        elif key == "model":
+            if isinstance(value, str):
+                value = [value] if (base / value).exists() else value.split()
+            value = [
+                str(base / n) if base != Path.cwd() and (base / n).exists() else n for n in value
+            ]
         given[key] = value
     return given
+
+
+def is_typed(config: pytest.Config, key: str) -> bool:
+    """On the command line or in the environment, and not in a file that a branch can edit."""
+    words = [
+        *map(str, config.invocation_params.args),
+        *os.environ.get("PYTEST_ADDOPTS", "").split(),
+    ]
+    return any(word.partition("=")[0] == _flag(key) for word in words)
+
+
+def configured(read: Callable[[str], bytes], key: str) -> list[str]:
+    """An option's words in a folder's pytest configuration, whose files `read` gives by name."""
+    for name in _CONFIG_FILES:
+        with suppress(ValueError, KeyError, iniconfig.ParseError):
+            text = read(name).decode("utf-8-sig")
+            if name.endswith(".toml"):
+                tables = tomllib.loads(text)
+                table = tables.get("tool", tables)["pytest"]
+                table = table.get("ini_options", table)
+            else:
+                ini = iniconfig.IniConfig(name, text).sections
+                table = ini["tool:pytest" if name == "setup.cfg" else "pytest"]
+            own, added = (table.get(option, "") for option in (f"ticket_{key}", "addopts"))
+            own, added = (" ".join(v) if isinstance(v, list) else str(v) for v in (own, added))
+            words = re.findall(rf"{_flag(key)}[=\s]+(\S+)", added) or own.split()
+            return [word.strip("'\"") for word in words]
+    return []
 
 
 def record_command(config: pytest.Config) -> str:

@@ -1,19 +1,24 @@
 """What a session is asked to do: its options, and a task for each suite in each mode."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import pytest
 
+from ticketproof.backends import Backend
 from ticketproof.errors import TicketproofError
 from ticketproof.files import PACKAGE, digest
-from ticketproof.modes import DEFAULT_MODES, mode_class
+from ticketproof.modes import DEFAULT_MODES, ModeInput, UserFunction, open_mode, resolve
+from ticketproof.modes.base import Mode
 from ticketproof.plugin.options import given_options, setting
+from ticketproof.plugin.variants import Variant, for_mode, variants_of
 from ticketproof.settings import SPLITS, Settings
+from ticketproof.snapshots.file import snapshot_path
 from ticketproof.suite import Suite, Ticket, load_suite
 
 _CONFIG = pytest.StashKey["Config"]()
@@ -26,11 +31,12 @@ class Address(NamedTuple):
     base: str  # the folder that `suite` is relative to
     mode: str
     test_folder: str
+    variant: int  # its place among the session's
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """One suite in one mode. It becomes a `Run` once its tickets are answered."""
+    """One suite in one mode and variant. It becomes a `Run` once its tickets are answered."""
 
     suite: Suite
     split: str
@@ -38,6 +44,8 @@ class Task:
     size: int  # how many of them are within the limit
     snapshots: Path
     address: Address
+    variant: Variant
+    function: UserFunction | None = None  # xdist's controller knows only its name
 
     @property
     def mode(self) -> str:
@@ -45,7 +53,18 @@ class Task:
 
     @cached_property
     def name(self) -> str:
-        return f"{self.suite.name}-{self.mode}"
+        return "-".join([self.suite.name, self.mode, *self.variant.name.split()])
+
+    @property
+    def settings(self) -> Settings:
+        return self.variant.settings
+
+    def open_mode(self, backend: Backend) -> Mode:
+        return open_mode(self.mode, self.suite, backend, self.settings, self.split, self.function)
+
+    def snapshot_path(self, model: str, folder: Path | None = None) -> Path:
+        names = self.suite.name, self.split, self.mode, model + self.variant.suffix
+        return snapshot_path(folder or self.snapshots, *names)
 
     @cached_property
     def hashes(self) -> dict[str, str]:
@@ -58,14 +77,14 @@ class Task:
 
     @property
     def is_gated(self) -> bool:
-        return any(gate.mode in (None, self.mode) for gate in self.suite.options.gates)
+        return any(gate.covers(self.mode) for gate in self.suite.options.gates)
 
 
 @dataclass(frozen=True)
 class Config:
     """The options, checked and with their defaults. Each suite is read once."""
 
-    settings: Settings
+    variants: Sequence[Variant]
     root: Path
     reports: Path
     split: str
@@ -78,7 +97,7 @@ class Config:
     require_baseline: bool = False
     from_snapshots: bool = False
     _suites: dict[str, tuple[Suite, tuple[Ticket, ...]]] = field(default_factory=dict)
-    _tasks: dict[tuple[str, str], Task] = field(default_factory=dict)
+    _tasks: dict[tuple[str, str, int], Task] = field(default_factory=dict)
 
     @classmethod
     def of(cls, pytest_config: pytest.Config) -> "Config":
@@ -89,12 +108,25 @@ class Config:
             pytest_config.stash[_CONFIG] = cls._checked(given, pytest_config.rootpath, update)
         return pytest_config.stash[_CONFIG]
 
-    def task(self, address: Address) -> Task:
+    @property
+    def settings(self) -> Settings:
+        """Those of the first variant. The others differ only in model, prompt and examples."""
+        return self.variants[0].settings
+
+    def task(self, address: Address, function: UserFunction | None = None) -> Task:
         suite, tickets = self._suite(address.suite, self.root / address.base)
         snapshots = self.snapshots or self.root / address.test_folder / "__snapshots__"
         size = min(len(tickets), self.limit or len(tickets))
-        new = Task(suite, self.split, tickets, size, snapshots, address)
-        task = self._tasks.setdefault((suite.name, address.mode), new)
+        variant = for_mode(address.mode, self.variants, address.variant)
+        assert variant
+        suite = suite.with_prompt(variant.settings.prompt)
+        new = Task(suite, self.split, tickets, size, snapshots, address, variant, function)
+        task = self._tasks.setdefault((suite.name, address.mode.casefold(), address.variant), new)
+        if function and task.function != function:
+            both = " and ".join(
+                getattr(each, "__module__", "?") for each in (task.function, function)
+            )
+            raise TicketproofError(f"two functions are named {address.mode}, in {both}; rename one")
         if task.snapshots != snapshots:
             raise TicketproofError(
                 f"{task.name} would have two baselines, in {task.snapshots} and {snapshots}; "
@@ -117,7 +149,7 @@ class Config:
         if update and given.get("from_snapshots"):
             raise TicketproofError("answers taken from the snapshots cannot update them")
         settings = Settings(
-            **some("model", "device", "dtype", "concurrency", "retries", "timeout"),
+            **some("device", "dtype", "concurrency", "retries", "timeout"),
             servers=tuple(dict.fromkeys(given.get("server", ()))),
             cache=not (update or given.get("no_cache")),
         )
@@ -125,21 +157,17 @@ class Config:
         in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
         standalone = root == PACKAGE / "plugin" / "standalone"
         rest = some("snapshots", "limit", "baseline_ref", "require_baseline", "from_snapshots")
-        return cls(
-            settings,
-            root,
-            given.get("reports", root / "reports"),
-            split,
-            update,
-            standalone,
-            in_ci,
-            **rest,
+        variants = variants_of(
+            settings, *(given.get(k, ()) for k in ("model", "prompt", "examples"))
         )
+        reports = given.get("reports", root / "reports")
+        return cls(variants, root, reports, split, update, standalone, in_ci, **rest)
 
     def _suite(self, location: str, base: Path) -> tuple[Suite, tuple[Ticket, ...]]:
         suite = load_suite(location, base)
         name = suite.name.casefold()  # as some file systems compare the names of snapshot files
         if name not in self._suites:
+            suite.contract.scoring.load()
             self._suites[name] = suite, suite.read(self.split)
         if not (first := self._suites[name][0].folder).samefile(suite.folder):
             raise TicketproofError(
@@ -153,7 +181,8 @@ def tasks_of(
 ) -> Iterator[Task]:
     """The command line wins over a test's marker, and the marker over the ini file."""
     locations, base = setting(pytest_config, "suite")
-    modes, _ = setting(pytest_config, "mode")
+    given, folder = setting(pytest_config, "mode")
+    own: dict[str, UserFunction] = {}  # the marker's functions, which `--ticket-mode` may name
     if marker:
         if unknown := marker.kwargs.keys() - {"modes"}:
             raise TicketproofError(
@@ -161,24 +190,33 @@ def tasks_of(
             )
         if marker.args and not pytest_config.getoption("ticket_suite"):
             locations, base = marker.args, test.parent
-        if not pytest_config.getoption("ticket_mode"):
-            modes = marker.kwargs.get("modes") or modes
+        marked = _listed(marker.kwargs.get("modes") or ())
+        own = {getattr(mode, "__name__", ""): mode for mode in marked if callable(mode)}
+        if marked and not pytest_config.getoption("ticket_mode"):
+            given, folder = marked, test.parent
     if not locations:
         raise TicketproofError(f"{test}: ticket_suite names no suite")
     config = Config.of(pytest_config)
-    home, folder = portable(base, config.root), portable(test.parent, config.root)
-    for location in locations:
-        for mode in _read_modes(modes or DEFAULT_MODES):
-            yield config.task(Address(str(location), home, mode, folder))
+    home, tests = portable(base, config.root), portable(test.parent, config.root)
+    importable = [folder] if config.standalone else [config.root, folder]
+    modes = [
+        resolve(own.get(mode, mode) if isinstance(mode, str) else mode, *importable)
+        for mode in _listed(given or DEFAULT_MODES)
+    ]
+    for variant, location, (mode, function) in product(
+        range(len(config.variants)), locations, modes
+    ):
+        if for_mode(mode, config.variants, variant):
+            yield config.task(Address(str(location), home, mode, tests, variant), function)
 
 
 def portable(path: Path, root: Path) -> str:
     return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
 
 
-def _read_modes(names: Sequence[str] | str) -> list[str]:
-    listed = names if isinstance(names, str) else " ".join(names)
-    modes = list(dict.fromkeys(listed.lower().replace(",", " ").split())) or [listed]
-    for mode in modes:
-        mode_class(mode)  # refuses an unknown one
-    return modes
+def _listed(modes: Sequence[ModeInput] | ModeInput) -> list[ModeInput]:
+    """One mode or several, with names that may be separated by commas or spaces."""
+    found: list[ModeInput] = []
+    for mode in modes if isinstance(modes, Iterable) and not isinstance(modes, str) else [modes]:
+        found += (mode.replace(",", " ").split() or [mode]) if isinstance(mode, str) else [mode]
+    return found

@@ -11,6 +11,7 @@ from typing import Any
 from ticketproof.errors import TicketproofError
 from ticketproof.files import decode_at, read_objects, read_text, replacing, sha256
 from ticketproof.metrics.run import Row, Run
+from ticketproof.metrics.verdict import judge
 from ticketproof.reporting.markdown import render_markdown
 from ticketproof.reporting.page import render_page
 from ticketproof.reporting.report import Report
@@ -19,13 +20,15 @@ from ticketproof.strict import compact
 from ticketproof.suite import Contract, Suite, Ticket
 from ticketproof.suite.contract import check_schema
 from ticketproof.suite.schema import Schema
+from ticketproof.suite.scoring import Scoring
 from ticketproof.text import counted
 
 ANSWERS, MARKDOWN, PAGE, SUMMARY = "answers.jsonl", "summary.md", "report.html", "summary.json"
 FILES = (ANSWERS, MARKDOWN, PAGE, SUMMARY)  # the summary leaves last and arrives first
 PREVIOUS = "previous"
 
-_COPIED = ("suite", "split", "mode", "model", "suite_size", "provenance", "notes")
+_COPIED = ["suite", "split", "mode", "model", "suite_size", "provenance", "notes"]
+_COPIED += ["prompt", "examples", "variant"]  # which older reports lack
 
 
 def _object(**members: str | Schema) -> Schema:
@@ -40,6 +43,10 @@ _RUN = _object(
     **dict.fromkeys(("counts", "fields", "provenance", "schema"), "object"),
     notes=_NOTES,
 )
+_RUN["properties"] |= {
+    "variant": {"type": "string"},
+    "scoring": {"type": "object", "additionalProperties": {"type": "string"}},
+}
 _SUMMARY = Contract(
     _object(
         format="integer",
@@ -144,7 +151,7 @@ def check_report(folder: Path, suites: Iterable[Suite] = ()) -> list[str]:
     for run in report.runs:
         if run.suite in named:
             drifts = _drifts(run, named[run.suite])
-            problems += [f"{folder}: {run.suite} {run.mode}: {drift}" for drift in drifts]
+            problems += [f"{folder}: {run.suite} {run.name}: {drift}" for drift in drifts]
     return problems
 
 
@@ -164,44 +171,58 @@ def _read_summary(folder: Path) -> Any:
 
 
 def _rebuild(folder: Path, summary: Any) -> Report:
-    entries = {(entry["suite"], entry["mode"]): entry for entry in summary["runs"]}
-    contracts = {
-        key: check_schema(e["schema"], str(folder / SUMMARY)) for key, e in entries.items()
-    }
-    rows: dict[tuple[str, str], dict[str, Row]] = defaultdict(dict)
+    entries = {_key(entry): entry for entry in summary["runs"]}
+    contracts = {key: _contract(entry, folder / SUMMARY) for key, entry in entries.items()}
+    settled = {key: _settled(entry, contracts[key]) for key, entry in entries.items()}
+    rows: dict[tuple[str, ...], dict[str, Row]] = defaultdict(dict)
     for line, record in read_objects(folder / ANSWERS):
         try:
             if problem := _RECORD.problem(record):
                 raise ValueError(problem)
-            if (key := (record["suite"], record["mode"])) not in contracts:
-                raise ValueError(f"{SUMMARY} has no run {' '.join(key)}")
+            if (key := _key(record)) not in contracts:
+                raise ValueError(f"{SUMMARY} has no run {' '.join(key).rstrip()}")
             ticket = Ticket(record["id"], record["text"], record["expected"], record["columns"])
             if ticket.id in rows[key]:
                 raise ValueError(f"a second row for {compact(ticket.id)}")
-            row = Row.judged(ticket, answer_in(record), contracts[key], record["tie"])
-            rows[key][ticket.id] = row
+            answer, right = answer_in(record), record.get("ungated") or ()
+            known = {name: name in right for name in settled[key]}
+            verdict = judge(answer, ticket.expected, contracts[key], known)
+            rows[key][ticket.id] = Row(ticket, answer, verdict, record["tie"])
         except ValueError as error:
             place = f"{folder / ANSWERS}:{line}"
             raise TicketproofError(f"{place}: not as ticketproof writes it: {error}") from None
-    runs = [
-        Run(
-            contract=contracts[key], rows=list(rows[key].values()), **{n: entry[n] for n in _COPIED}
-        )
-        for key, entry in entries.items()
-    ]
+    runs = []
+    for key, entry in entries.items():
+        facts = {name: entry[name] for name in _COPIED if name in entry}
+        runs.append(Run(contract=contracts[key], rows=list(rows[key].values()), **facts))
     return Report(runs, summary["complete"], summary["notes"], summary["partial"])
 
 
+def _key(named: Any) -> tuple[str, ...]:
+    return named["suite"], named["mode"], str(named.get("variant", ""))
+
+
+def _contract(entry: Any, source: Path) -> Contract:
+    return check_schema(entry["schema"], str(source)).scored_by(Scoring(entry.get("scoring", {})))
+
+
+def _settled(entry: Any, contract: Contract) -> list[str]:
+    """The fields whose stored verdicts stand. Reading a report never runs code that it names."""
+    if "scoring" not in entry and "uniqueItems" in compact(entry["schema"]):
+        return list(contract.fields)  # from when a set had an order
+    return list(filter(contract.scoring.calls, contract.fields))
+
+
 def _miscounts(folder: Path, summary: Any, report: Report) -> Iterator[str]:
-    runs = {(run.suite, run.mode): run for run in report.runs}
+    runs = {(run.suite, run.mode, run.variant): run for run in report.runs}
     for entry in summary["runs"]:
-        run = runs[entry["suite"], entry["mode"]]
+        run = runs[entry["suite"], entry["mode"], entry.get("variant", "")]
         found = summarize_run(run) if run.rows else {"total": 0}
         if key := next(
             (k for k in ("total", "counts", "fields") if entry[k] != found.get(k)), None
         ):
             yield (
-                f"{folder}: {run.suite} {run.mode}: {SUMMARY} has {key} "
+                f"{folder}: {run.suite} {run.name}: {SUMMARY} has {key} "
                 f"{compact(entry[key])}, but {ANSWERS} gives {compact(found.get(key))}"
             )
 

@@ -4,7 +4,14 @@ import re
 from collections.abc import Iterator
 
 from ticketproof.reporting import wording
-from ticketproof.reporting.report import Report, Section, findings, metric_table
+from ticketproof.reporting.report import (
+    RANKING_NOTE,
+    Report,
+    Section,
+    findings,
+    metric_table,
+    ranking_table,
+)
 from ticketproof.text import clipped, printable
 
 MAX_CHARACTERS = 60_000  # GitHub refuses a comment past 65,536
@@ -36,7 +43,7 @@ def _blocks(report: Report) -> Iterator[str]:
         yield f"### {_escaped(section.suite)}"
         yield _escaped(f"{section.scope}, {', '.join(section.models)}")
         yield "\n".join(_findings(section))
-        yield "\n".join(_table(section))
+        yield "\n".join(_ranking(section) if section.has_variants else _table(section))
         yield from _broken(section)
         yield _notes(section.notes)
     yield _notes(list(report.notes))
@@ -47,6 +54,13 @@ def _findings(section: Section) -> Iterator[str]:
     for finding in findings(section):
         yield f"- {_escaped(finding.subject)}: **{_escaped(finding.verdict)}**"
         yield from (f"  - {_escaped(detail)}" for detail in finding.details)
+
+
+def _ranking(section: Section) -> Iterator[str]:
+    heading, *rows = ranking_table(section)
+    yield from (_row(*heading), _row("---", *["---:"] * 4, "---"))
+    yield from (_row(*map(_escaped, row)) for row in rows)
+    yield f"\n{RANKING_NOTE}"
 
 
 def _table(section: Section) -> Iterator[str]:
@@ -70,7 +84,7 @@ def _broken(section: Section) -> Iterator[str]:
     for run, old, new in broken[:_MAX_BROKEN]:
         now = new.answer.error or new.answer.raw
         lines.append(
-            _row(*map(_code, (run.mode, new.ticket.id, new.ticket.text, old.answer.raw, now)))
+            _row(*map(_code, (run.name, new.ticket.id, new.ticket.text, old.answer.raw, now)))
         )
     yield "\n".join(lines)
     yield "</details>"

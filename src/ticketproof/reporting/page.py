@@ -17,12 +17,21 @@ from markupsafe import Markup
 
 from ticketproof import text
 from ticketproof.files import read_text
-from ticketproof.metrics.labels import FieldScores, score_fields, slice_of, slices
+from ticketproof.metrics.labels import FieldScores, slice_of, slices
 from ticketproof.metrics.run import Row, Run
 from ticketproof.metrics.statistics import Rate, calibration_error
 from ticketproof.metrics.verdict import FAILURES, failure
 from ticketproof.reporting import wording
-from ticketproof.reporting.report import COSTS, Cell, Report, Section, finding, metric_table
+from ticketproof.reporting.report import (
+    COSTS,
+    RANKING_NOTE,
+    Cell,
+    Report,
+    Section,
+    finding,
+    metric_table,
+    ranking_table,
+)
 from ticketproof.text import clipped, printable
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -56,6 +65,8 @@ def _template() -> Template:
         "say": SimpleNamespace(**vars(text) | vars(wording)),
         "finding": finding,
         "listing": listing,
+        "ranking_table": ranking_table,
+        "RANKING_NOTE": RANKING_NOTE,
         "calibration_error": calibration_error,
         "FAILURES": FAILURES,
         "style": Markup(read_text(_TEMPLATES / "page.css")),
@@ -97,7 +108,7 @@ class Breakdown:
 
     @property
     def fields(self) -> list[dict[str, FieldScores]]:
-        return [score_fields(run) for run in self.section.runs]
+        return [run.totals.field_scores for run in self.section.runs]
 
     @property
     def costs(self) -> dict[str, list[Cell]]:
@@ -144,7 +155,7 @@ def listing(part: Breakdown) -> dict[str, Any]:
             )
     return {
         "total": len(places),
-        "modes": [run.mode for run in runs],
+        "modes": [run.name for run in runs],
         "slices": [{"column": s.column, "values": list(s.rates)} for s in part.slicings],
         "tickets": tickets,
     }
@@ -161,13 +172,14 @@ def _most_telling(part: Breakdown, places: dict[str, dict[int, int]]) -> set[str
 
 def _answer(run: Run, row: Row, failure: str | None) -> dict[str, Any]:
     answer, name = row.answer, row.ticket.id
-    shown: dict[str, Any] = {"mode": run.mode, "raw": _short(answer.raw), "failure": failure}
+    shown: dict[str, Any] = {"mode": run.name, "raw": _short(answer.raw), "failure": failure}
     if failure and row.verdict.json_valid:
         shown["right"] = row.verdict.ungated
     if remarks := [*filter(None, [answer.error]), *answer.notes, *["numerical tie"] * row.tie]:
         shown["remark"] = _short("; ".join(remarks))
     if answer.confidence:
-        shown["confidence"] = round(answer.confidence.ticket, 3)
+        if answer.confidence.ticket is not None:
+            shown["confidence"] = round(answer.confidence.ticket, 3)
         shown["review"] = answer.confidence.needs_review
     if run.against_baseline and (change := run.against_baseline.changes.get(name)):
         shown["change"] = change

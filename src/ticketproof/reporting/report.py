@@ -10,13 +10,35 @@ from statistics import fmean
 from ticketproof.metrics.comparison import Comparison
 from ticketproof.metrics.gates import ACCEPTED, GateResult, check_gates, gates_of
 from ticketproof.metrics.run import Row, Run
-from ticketproof.metrics.statistics import Rate
+from ticketproof.metrics.statistics import SIGNIFICANCE, Rate, holm
 from ticketproof.metrics.table import metrics, overhead
 from ticketproof.reporting import wording
-from ticketproof.text import counted, duration
+from ticketproof.text import counted, duration, p_value
 
 COSTS = ["time", "latency_mean", "latency_median", "latency_p95"]
 COSTS += ["prompt_tokens", "answer_tokens", "cached", "retries", "ties"]
+RANKING_NOTE = (
+    "Tokens are the means of the prompt and the answer. "
+    "The counts are of tickets that only this run, or only the best, gets exact. "
+    "Each p is corrected for the number of comparisons (Holm)."
+)
+_RANKED = ("exact", "schema_valid", "latency_mean", "prompt_tokens", "answer_tokens")
+
+
+@dataclass(frozen=True)
+class Rank:
+    run: Run
+    against_best: Comparison | None = None  # None for the best itself
+    p_holm: float = 1.0  # corrected for the number of runs that are tested against the best
+
+    @property
+    def verdict(self) -> str:
+        if not (pair := self.against_best):
+            return "the best"
+        word = "worse" if self.p_holm < SIGNIFICANCE else "within noise"
+        return (
+            f"{word} (+{pair.counts['fixed']:,} -{pair.counts['broken']:,}, {p_value(self.p_holm)})"
+        )
 
 
 @dataclass(frozen=True)
@@ -31,9 +53,21 @@ class Section:
 
     @property
     def models(self) -> list[str]:
-        """The models that answered. "none" is what `majority` and `tfidf` have."""
+        """The models that answered. `majority` and `tfidf` have "none"."""
         names = dict.fromkeys(run.model for run in self.runs)
         return [name for name in names if name != "none"] or ["no model"]
+
+    @property
+    def has_variants(self) -> bool:
+        return any(run.variant for run in self.runs)
+
+    @cached_property
+    def ranking(self) -> list["Rank"]:
+        """The best first, and each other run tested against it."""
+        best, *others = sorted(self.runs, key=lambda run: -run.totals.rates["exact"].value)
+        pairs = [Comparison(best, run) for run in others]
+        corrected = holm([pair.p_value for pair in pairs])
+        return [Rank(best), *map(Rank, others, pairs, corrected)]
 
     @cached_property
     def scope(self) -> str:
@@ -51,6 +85,8 @@ class Section:
     @cached_property
     def comparisons(self) -> list[Comparison]:
         """Constrained against free, as in the studies, and each mode against the next best."""
+        if self.has_variants:  # the ranking compares those
+            return []
         study = self._study
         others = [
             (worse, better)
@@ -77,6 +113,7 @@ class Section:
                 lines += [f"The suite was {old.suite}."] * (old.suite != run.suite)
                 lines += [f"The model was {old.model}."] * (old.model != run.model)
                 lines += wording.edits(comparison.edits)
+                lines += wording.scoring_edits(run)
                 today, before = gates_of(run)
                 for what, own, other in (("removed", before, today), ("added", today, before)):
                     changed = [gate for gate in own if before and gate not in other]
@@ -100,7 +137,7 @@ class Section:
         modes = defaultdict(list)
         for run in self.runs:
             for note in dict.fromkeys(run.notes):
-                modes[note].append(run.mode)
+                modes[note].append(run.name)
         return [
             note if len(names) == len(self.runs) else f"{', '.join(names)}: {note}"
             for note, names in modes.items()
@@ -109,7 +146,7 @@ class Section:
     @property
     def _study(self) -> tuple[Run, Run] | None:
         runs = {run.mode: run for run in self.runs}
-        both = {"free", "constrained"} <= runs.keys()
+        both = {"free", "constrained"} <= runs.keys() and not self.has_variants
         return (runs["free"], runs["constrained"]) if both else None
 
 
@@ -174,12 +211,18 @@ class Finding:
 
 def metric_table(section: Section) -> dict[str, list[Cell]]:
     """By metric, a cell for each run. A metric that no run has is left out."""
-    named = metrics(section.runs[0].contract.fields)
+    contract = section.runs[0].contract
+    hidden = ["ungated_fields."]  # and F1, but for tags, where accuracy says too little
+    hidden += [
+        f"{a}_f1.{f}"
+        for f in contract.scored
+        if contract.kind(f) != "set"
+        for a in ("macro", "micro")
+    ]
+    named = [n for n in metrics(contract.scored) if n not in hidden and not n.startswith(hidden[0])]
     order = ["model"] if len(section.models) > 1 else []
     order += ["tickets"] if len({len(run.rows) for run in section.runs}) > 1 else []
-    order += [
-        name for name in named if name not in COSTS and not name.startswith("ungated_fields.")
-    ]
+    order += [name for name in named if name not in COSTS]
     order += COSTS
     columns = [dict(_cells(run)) for run in section.runs]
     return {
@@ -189,11 +232,23 @@ def metric_table(section: Section) -> dict[str, list[Cell]]:
     }
 
 
+def ranking_table(section: Section) -> list[list[str]]:
+    """A heading, and a row for each run."""
+    rows = [["", "exact", "valid", "latency", "tokens", "against the best"]]
+    for rank in section.ranking:
+        cells, none = dict(_cells(rank.run)), Cell("–")
+        exact, valid, latency, *tokens = (cells.get(name, none) for name in _RANKED)
+        counts = none.value if none in tokens else " + ".join(cell.value for cell in tokens)
+        figures = [f"{exact.value} ({exact.aside})", valid.value, latency.value, counts]
+        rows.append([rank.run.name, *figures, rank.verdict])
+    return rows
+
+
 def _cells(run: Run) -> Iterator[tuple[str, Cell]]:
     totals = run.totals
     yield "model", Cell(run.model)
     yield "tickets", Cell(f"{len(run.rows):,}")
-    for name, metric in metrics(run.contract.fields).items():
+    for name, metric in metrics(run.contract.scored).items():
         if isinstance(value := totals.values.get(name), Rate):
             yield name, Cell(metric.show(value.value), wording.span(value))
         elif value is not None:
@@ -213,7 +268,7 @@ def _cells(run: Run) -> Iterator[tuple[str, Cell]]:
 def findings(section: Section) -> list[Finding]:
     """Each run against its baseline, then the modes against each other."""
     found = [
-        finding(f"{run.mode} against {run.baseline_name}", run.against_baseline)
+        finding(f"{run.name} against {run.baseline_name}", run.against_baseline)
         for run in section.runs
         if run.against_baseline
     ]
@@ -229,6 +284,7 @@ def findings(section: Section) -> list[Finding]:
 
 def finding(subject: str, comparison: Comparison, with_metrics: bool = True) -> Finding:
     details = [wording.details(comparison), with_metrics and wording.moved_metrics(comparison)]
+    details += wording.lost_labels(comparison) if with_metrics else []
     tone = "plain"
     if (exact := comparison.shifts.get("exact")) and exact.significant:
         tone = "good" if exact.difference > 0 else "bad"

@@ -20,6 +20,7 @@ from ticketproof.text import counted, some
 
 MAX_MODES = 1000
 MAX_ROWS = 5_000_000  # each mode gets a row for every ticket, answered or not
+_Name = tuple[str, str]  # a mode and, in a report that has several, its variant
 _MISSING = Answer.failed("the file has no answer for this ticket")
 
 
@@ -28,37 +29,26 @@ def score_file(
 ) -> Report:
     """A run for each mode in the file. A ticket with no row counts as an error."""
     tickets = suite.read(split)
+    suite.contract.scoring.load()
     modes, skipped = _read(path, suite.name, split, {t.id: t.text for t in tickets})
     provenance = {"answers": path.name, "hashes": suite.hashes(tickets)}
     runs = []
-    for mode, answers in modes.items():
+    for (mode, variant), answers in modes.items():
         rows = [Row.judged(t, answers.get(t.id, _MISSING), suite.contract) for t in tickets]
         missing = len(tickets) - len(answers)
         notes = [f"{counted(missing, 'ticket')} with no row counted as errors"] if missing else []
-        runs.append(
-            Run(
-                suite.name,
-                split,
-                mode,
-                model,
-                suite.contract,
-                rows,
-                len(tickets),
-                provenance,
-                suite.options,
-                notes,
-                dev_copies=suite.dev_copies,
-            )
-        )
+        facts = (suite.name, split, mode, model, suite.contract, rows, len(tickets), provenance)
+        runs.append(Run(*facts, suite.options, notes, dev_copies=suite.dev_copies, variant=variant))
     notes = [f"Skipped {counted(skipped, 'row')} of other suites."] if skipped else []
     return Report(runs, complete=True, notes=notes, missing=list(_unmeasured(suite, runs)))
 
 
 def _unmeasured(suite: Suite, runs: Sequence[Run]) -> Iterator[GateResult]:
     """Where scoring has shown nothing, which must not look like a pass."""
-    gated = {gate.mode for gate in suite.options.gates}
-    if gated and not gated & {None, *(run.mode for run in runs)}:
-        cause = f"the suite's gates are for {some(sorted(map(str, gated)))}, so none was checked"
+    gates = suite.options.gates
+    if gates and not any(gate.covers(run.mode) for gate in gates for run in runs):
+        gated = some(sorted({str(gate.mode) for gate in gates}))
+        cause = f"the suite's gates are for {gated}, so none was checked"
         yield GateResult(suite.name, some(run.mode for run in runs), "gated", "failed", cause)
     for run in (run for run in runs if run.totals.rates["errors"].value == 1):
         yield GateResult(suite.name, run.mode, "answered", "failed", "every ticket is an error")
@@ -66,10 +56,10 @@ def _unmeasured(suite: Suite, runs: Sequence[Run]) -> Iterator[GateResult]:
 
 def _read(
     path: Path, suite: str, split: str, texts: Mapping[str, str]
-) -> tuple[dict[str, dict[str, Answer]], int]:
+) -> tuple[dict[_Name, dict[str, Answer]], int]:
     """Answers by mode and ticket id, and how many rows belong to other suites."""
-    modes: dict[str, dict[str, Answer]] = defaultdict(dict)
-    lines: dict[tuple[str, str], int] = {}
+    modes: dict[_Name, dict[str, Answer]] = defaultdict(dict)
+    lines: dict[tuple[_Name, str], int] = {}
     spellings = {mode: mode for mode in MODES}  # "Free" and "free" are one mode
     skipped = 0
     for line, record in read_objects(path):
@@ -79,18 +69,17 @@ def _read(
         try:
             name, mode = _name(record, "id"), _name(record, "mode")
             mode = spellings.setdefault(normalize("NFKC", mode).casefold(), mode)
+            run = mode, _name(record, "variant") if record.get("variant") else ""
             if name not in texts:
                 raise ValueError(f"{suite} has no {split} ticket with the id {compact(name)}")
-            if (
-                isinstance(text := record.get("text"), str)
-                and normalize("NFC", text) != texts[name]
-            ):
+            text = record.get("text")
+            if isinstance(text, str) and normalize("NFC", text) != texts[name]:
                 raise ValueError(
                     f'the "text" of {compact(name)} is not the one that {suite} has now'
                 )
-            if (first := lines.setdefault((mode, name), line)) != line:
+            if (first := lines.setdefault((run, name), line)) != line:
                 raise ValueError(f"{compact(name)} in mode {compact(mode)} is also on line {first}")
-            modes[mode][name] = answer_in(record)
+            modes[run][name] = answer_in(record)
             if len(modes) > MAX_MODES or len(modes) * len(texts) > MAX_ROWS:
                 raise ValueError(
                     f"too many modes: the limits are {MAX_MODES:,} modes, "

@@ -9,7 +9,7 @@ from ticketproof.metrics.comparison import Comparison
 from ticketproof.metrics.run import Run
 from ticketproof.metrics.statistics import Rate, calibration_error
 from ticketproof.metrics.table import COUNTS, Totals
-from ticketproof.reporting.report import Report
+from ticketproof.reporting.report import Rank, Report
 from ticketproof.strict import compact
 from ticketproof.suite import Contract
 
@@ -51,6 +51,7 @@ def summarize(report: Report) -> dict[str, Any]:
             for section in report.sections
             for pair in section.comparisons
         ],
+        "ranking": {part.suite: list(map(_rank, part.ranking)) for part in report.sections},
         "overhead": {s.suite: s.overhead for s in report.sections if s.overhead is not None},
         "gates": [asdict(result) for result in report.gates],
     }
@@ -63,6 +64,9 @@ def summarize_run(run: Run) -> dict[str, Any]:
         "suite": run.suite,
         "model": run.model,
         "mode": run.mode,
+        "prompt": run.prompt,
+        "examples": run.examples,
+        "variant": run.variant,
         "split": run.split,
         "total": len(run.rows),
         "suite_size": run.suite_size,
@@ -73,18 +77,22 @@ def summarize_run(run: Run) -> dict[str, Any]:
                 "gated": rates[f"fields.{name}"].count,
                 "ungated": rates[f"ungated_fields.{name}"].count,
             }
-            for name in run.contract.fields
+            for name in run.contract.scored
         },
+        **_label_metrics(totals),
         "seconds": totals.seconds,
         "rates": {name: _rate(rate) for name, rate in rates.items()},
         "latency": totals.latency and asdict(totals.latency),
         "tokens": {kind: sum(counts) if counts else None for kind, counts in totals.tokens.items()},
         **totals.events,
-        "confidence": _confidence(totals) if totals.reliability else None,
+        "confidence": _confidence(totals)
+        if totals.reliability or totals.accepted is not None
+        else None,
         "baseline": baseline and summarize_comparison(baseline) | {"against": run.baseline_name},
         "notes": list(run.notes),
         "provenance": dict(run.provenance),
         "schema": run.contract.schema,
+        "scoring": dict(run.contract.scoring.rules),
     }
 
 
@@ -92,6 +100,7 @@ def summarize_comparison(comparison: Comparison) -> dict[str, Any]:
     return {
         "suite": comparison.after.suite,
         "mode": comparison.after.mode,
+        "variant": comparison.after.variant,
         "fixed": comparison.counts["fixed"],
         "broken": comparison.counts["broken"],
         "changed": comparison.counts["changed"],
@@ -109,6 +118,44 @@ def summarize_comparison(comparison: Comparison) -> dict[str, Any]:
     }
 
 
+def _rank(rank: Rank) -> dict[str, Any]:
+    run, pair = rank.run, rank.against_best
+    return {
+        **{key: getattr(run, key) for key in ("mode", "model", "prompt", "examples", "variant")},
+        "exact": run.totals.rates["exact"].value,
+        "only_here": pair and pair.counts["fixed"],
+        "only_in_best": pair and pair.counts["broken"],
+        "p_value": pair and pair.p_value,
+        "p_holm": pair and rank.p_holm,
+    }
+
+
+def _label_metrics(totals: Totals) -> dict[str, Any]:
+    """By field and then by label, as gates name them."""
+    labelled = {f: s for f, s in totals.field_scores.items() if f"macro_f1.{f}" in totals.values}
+    return {
+        **{
+            key: {f: totals.values[f"{key}.{f}"] for f in labelled}
+            for key in ("macro_f1", "micro_f1")
+        },
+        "recall": {
+            name: {
+                label: each.recall.value for label, each in scores.by_name.items() if each.recall
+            }
+            for name, scores in labelled.items()
+        },
+        "labels": {
+            name: {
+                label: {"expected": each.expected, "given": each.given, "right": each.right}
+                | {"precision": each.precision and each.precision.value}
+                | {"recall": each.recall and each.recall.value, "f1": each.f1}
+                for label, each in scores.by_name.items()
+            }
+            for name, scores in labelled.items()
+        },
+    }
+
+
 def _rate(rate: Rate) -> dict[str, Any]:
     return {"count": rate.count, "of": rate.total, "rate": rate.value, "interval": rate.interval}
 
@@ -120,7 +167,7 @@ def _confidence(totals: Totals) -> dict[str, Any]:
         **{
             name: rates[name].value if name in rates else None for name in ("coverage", "precision")
         },
-        "calibration_error": totals.values["calibration_error"],
+        "calibration_error": totals.values.get("calibration_error"),
         "field_calibration_error": {
             name: calibration_error(filled)
             for name in totals.fields
@@ -131,15 +178,12 @@ def _confidence(totals: Totals) -> dict[str, Any]:
 
 def records(run: Run) -> Iterator[dict[str, Any]]:
     baseline = run.against_baseline
+    names: dict[str, Any] = {key: getattr(run, key) for key in ("suite", "mode", "model", "prompt")}
+    names |= {"variant": run.variant} if run.variant else {}
     for row in run.rows:
         ticket, answer, verdict = row.ticket, row.answer, row.verdict
-        record: dict[str, Any] = {
-            "suite": run.suite,
-            "mode": run.mode,
-            "id": ticket.id,
-            "text": ticket.text,
-        }
-        record |= {"expected": ticket.expected} | answer.to_dict()
+        record = names | {"id": ticket.id, "text": ticket.text, "expected": ticket.expected}
+        record |= answer.to_dict()
         record |= {name: getattr(verdict, name) for name in _VERDICTS}
         record |= {"tie": row.tie, "columns": ticket.columns}
         for name in _NOT_REPORTED:
@@ -152,6 +196,8 @@ def records(run: Run) -> Iterator[dict[str, Any]]:
 
 def answer_in(record: Mapping[str, Any]) -> Answer:
     """The answer in a row, ours or made elsewhere. `ValueError` says what is wrong with it."""
+    if isinstance(record.get("raw"), dict):  # it parsed, so it was whole
+        record = {"finish_reason": "eos", **record, "raw": compact(record["raw"])}
     if problem := _ROW.problem(record):
         raise ValueError(problem)
     error = _error(record)

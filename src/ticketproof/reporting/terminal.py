@@ -14,6 +14,7 @@ from ticketproof.metrics.comparison import Comparison
 from ticketproof.metrics.run import Run
 from ticketproof.reporting import wording
 from ticketproof.reporting.report import (
+    RANKING_NOTE,
     Cell,
     Finding,
     Report,
@@ -21,6 +22,7 @@ from ticketproof.reporting.report import (
     finding,
     findings,
     metric_table,
+    ranking_table,
 )
 from ticketproof.text import clipped, p_value, percent, printable, some
 
@@ -59,7 +61,7 @@ def _report(report: Report, width: int) -> Iterator[RenderableType]:
         yield _text(section.suite, "bold") + _text(f": {section.scope}{models}")
         yield from map(_note, section.edits)
         yield from _broken(section)
-        yield from _table(section, width)
+        yield from _ranking(section) if section.has_variants else _table(section, width)
         for found in findings(section):
             yield from finding_lines(found)
         yield from map(_note, section.notes)
@@ -77,13 +79,24 @@ def _report(report: Report, width: int) -> Iterator[RenderableType]:
 def _broken(section: Section) -> Iterator[Text]:
     broken = section.broken
     for run, old, new in broken[:_MAX_BROKEN]:
-        yield _text(f"broken: {run.mode} {new.ticket.id}: ", "red") + _text(
-            clipped(new.ticket.text, 120)
-        )
+        text = _text(clipped(new.ticket.text, 120))
+        yield _text(f"broken: {run.name} {new.ticket.id}: ", "red") + text
         now = new.answer.error or new.answer.raw
         yield _text(f"  {clipped(old.answer.raw, 200)} → {clipped(now, 200)}")
     if len(broken) > _MAX_BROKEN:
         yield Text(f"{len(broken) - _MAX_BROKEN:,} more broken tickets are in report.html.")
+
+
+def _ranking(section: Section) -> Iterator[RenderableType]:
+    heading, *rows = ranking_table(section)
+    table = Table(*heading, box=None, pad_edge=False)
+    for place, column in enumerate(table.columns):
+        column.justify = "right" if 0 < place < len(heading) - 1 else "left"
+    for row in rows:
+        table.add_row(*map(_text, row), style=None if table.row_count else "bold")
+    # A narrow terminal may fold the lines itself: cells cut to its width would be unreadable.
+    yield Text.from_ansi(rendered([table], 10_000, color=True))
+    yield from (Text(RANKING_NOTE, "dim"), Text())
 
 
 def _table(section: Section, width: int) -> Iterator[RenderableType]:
@@ -148,13 +161,13 @@ class Contrast:
 
 
 def _by_name(report: Report) -> dict[tuple[str, str], Run]:
-    return {(run.suite, run.mode): run for run in report.runs}
+    return {(run.suite, run.name): run for run in report.runs}
 
 
 def _lines(comparison: Comparison) -> Iterator[RenderableType]:
     before, after = comparison.before, comparison.after
     models = f" ({before.model} → {after.model})" if before.model != after.model else ""
-    subject = f"{after.suite} {after.mode}{models}"
+    subject = f"{after.suite} {after.name}{models}"
     yield from finding_lines(finding(subject, comparison, with_metrics=False))
     for kind in ("broken", "fixed"):
         if ids := [name for name, change in comparison.changes.items() if change == kind]:

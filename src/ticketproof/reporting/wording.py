@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ticketproof.metrics.comparison import Comparison, Edits, Shift
+from ticketproof.metrics.run import Run
 from ticketproof.metrics.statistics import Rate
 from ticketproof.metrics.table import metrics
 from ticketproof.strict import compact
@@ -77,3 +78,20 @@ def edits(found: Edits) -> Iterator[str]:
         yield f"Relabelled {edit['id']}: {before} → {after}"
     if more := [edit["id"] for edit in found.relabelled[_MAX_RELABELLED:]]:
         yield f"{len(more):,} more relabelled, with their labels in summary.json: {some(more)}"
+
+
+def scoring_edits(run: Run) -> Iterator[str]:
+    now = run.contract.scoring.rules
+    then = run.base_scoring.rules if run.base_scoring else now
+    for name in (name for name in run.contract.fields if then.get(name) != now.get(name)):
+        was, rule = then.get(name, "exact"), now.get(name, "exact")
+        yield f"The score of {name} is {rule}; the merge base's gates still take {was}."
+
+
+def lost_labels(comparison: Comparison) -> Iterator[str]:
+    """A rare label can vanish within the noise of `exact`."""
+    if comparison.counts["broken"] and not comparison.left_out:
+        then, now = (run.totals.field_scores for run in (comparison.before, comparison.after))
+        for name in (name for name in now if name in then and now[name].kind != "open"):
+            if lost := [value(label) for label in then[name].right if not now[name].right[label]]:
+                yield f"labels of {name} that are never right any more: {some(lost)}"

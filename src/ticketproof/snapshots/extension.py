@@ -36,6 +36,7 @@ class Output:
     contract: Contract
     is_tie: Callable[[str, Answer, Answer, str], bool]  # text, recorded, today, recorded dtype
     updating: bool
+    varies: bool = False  # the mode does not repeat itself, so the paired gate alone judges it
     # What came of the comparison.
     compared: bool = False
     tie: bool = False
@@ -137,6 +138,8 @@ def _difference(recorded: Snapshot, output: Output) -> str | None:
     today, was, now = output.today, recorded.answer, output.today.answer
     if why := recorded.why_outdated(today.ticket, today.setup, output.contract):
         return f"the baseline is out of date: {why}"
+    if output.varies and not output.updating:
+        return None
     if (was.raw, was.finish_reason) == (now.raw, now.finish_reason):
         return _other_confidence(recorded, output)
     differs = "the answer differs from the baseline"
@@ -153,11 +156,12 @@ def _difference(recorded: Snapshot, output: Output) -> str | None:
 def _other_confidence(recorded: Snapshot, output: Output) -> str | None:
     today = output.today
     if not (was := recorded.answer.confidence):
-        return None
+        file = today.answer.confidence and read_snapshots(output.path)  # format 1 held none
+        return "needs_review differs from the baseline" if file and file.format > 1 else None
     exact = {recorded.setup.dtype, today.setup.dtype} <= {"float32", None}
     margin = _CONFIDENCE_MARGIN if exact else _HALF_PRECISION_MARGIN
     now = today.answer.confidence
-    close = now is not None and abs(now.ticket - was.ticket) <= margin
+    close = now is not None and abs((now.ticket or 0) - (was.ticket or 0)) <= margin
     if now and now.needs_review != was.needs_review:
         output.tie = close and today.setup.dtype is not None  # rounding took it over the threshold
         return None if output.tie else "needs_review differs from the baseline"
@@ -167,7 +171,9 @@ def _other_confidence(recorded: Snapshot, output: Output) -> str | None:
 def _sureness(answer: Answer) -> str:
     if not (confidence := answer.confidence):
         return ""
-    return f" (confidence {confidence.ticket:.3f}{', for review' * bool(confidence.needs_review)})"
+    facts = [] if confidence.ticket is None else [f"confidence {confidence.ticket:.3f}"]
+    facts += ["for review"] * bool(confidence.needs_review)
+    return f" ({', '.join(facts)})" if facts else ""
 
 
 def _shown(line: str) -> str:

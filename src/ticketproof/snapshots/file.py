@@ -37,6 +37,7 @@ _DEPENDENCIES = {
     "weights": "the model's weights file",
     "dev": "the dev split",
     "precision": "the precision",
+    "version": "the function's version",
 }
 
 
@@ -51,13 +52,16 @@ class Setup:
     dtype: str | None = None
     dev: str | None = None  # only for a mode that learns
     precision: float | None = None  # only for a mode that marks tickets for review
+    version: str | None = None  # only for a function that states one
 
     @classmethod
     def of(cls, suite: Suite, details: Mapping[str, Any]) -> Self:
-        hashes = digest(suite.prompt), suite.contract.digest
-        return cls(
-            *hashes, suite.token_limit, *map(details.get, ("weights", "dtype", "dev", "precision"))
-        )
+        prompt = [suite.prompt, details["examples"]] if "examples" in details else suite.prompt
+        limit = suite.token_limit
+        if "version" in details:  # a function reads neither
+            prompt, limit = "", 0
+        facts = map(details.get, ("weights", "dtype", "dev", "precision", "version"))
+        return cls(digest(prompt), suite.contract.digest, limit, *facts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +107,7 @@ class SnapshotFile:
 
 
 def snapshot_path(folder: Path, suite: str, split: str, mode: str, model: str) -> Path:
+    """`model` ends with the prompt and the examples, where there are several: `model+short`."""
     name = re.sub(r"[^\w.+@-]+", "-", model)[:80]
     if name != model:
         name += "-" + digest(model)[:6]  # `a/b` and `a:b` are two models

@@ -4,23 +4,34 @@ import os
 import re
 import subprocess
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from ticketproof.errors import TicketproofError
-from ticketproof.metrics.gates import ACCEPTED, Gate, GateResult, unsucceeded
+from ticketproof.metrics.gates import ACCEPTED, GateResult, unreadable, unsucceeded
 from ticketproof.metrics.run import Run
+from ticketproof.modes import MODES
 from ticketproof.settings import SNAPSHOT_EXTENSION, SPLITS
 from ticketproof.snapshots.file import read_snapshots
-from ticketproof.suite.folder import read_options
+from ticketproof.snapshots.moves import follow_tickets
+from ticketproof.suite.folder import Options, read_options
+from ticketproof.suite.scoring import Scoring
 from ticketproof.suite.tickets import copy_key
 
 _NAME = re.compile(rf"(.+?)\.({'|'.join(SPLITS)})\.([^.]+)\..+\.{SNAPSHOT_EXTENSION}")
-_MODEL_SETTING = re.compile(r"ticket[_-](?:model|server|prompt)\b.*(?:\n[ \t]+.*)*")
+
+
+class Scope(NamedTuple):
+    """Which of the merge base's snapshots a command answers for."""
+
+    root: Path  # those that were deleted under it, and those in any `__snapshots__` there
+    folders: Sequence[Path]  # and all in these
+    splits: set[str]
 
 
 @dataclass(frozen=True)
@@ -62,17 +73,14 @@ class MergeBase:
         """The lines that this change adds to the file of accepted losses."""
         path = self._top / ACCEPTED
         now = path.read_bytes() if path.is_file() else b""
-        return _lines(now) - _lines(self._content(path))
+        return set(_lines(now) - _lines(self._content(path)))
 
-    def changes_model(self, ini: Path | None) -> bool:
-        if ini is None:
-            return False
-        texts = (self._content(ini.resolve()), ini.read_bytes().replace(b"\r\n", b"\n"))
-        then, now = (_MODEL_SETTING.findall(text.decode(errors="replace")) for text in texts)
-        return then != now
+    def reader(self, folder: Path) -> Callable[[str], bytes]:
+        """Gives a file of this folder as it was; nothing, if there was none."""
+        return lambda name: self._content(folder.resolve() / name)
 
     def compare(
-        self, candidates: Sequence[Candidate], scope: Path, splits: set[str], other_model: bool
+        self, candidates: Sequence[Candidate], scope: Scope, other_model: bool
     ) -> tuple[list[Run], list[GateResult]]:
         """The runs with their baselines and the base's gates, and a failure for what none succeeds.
 
@@ -80,35 +88,42 @@ class MergeBase:
         """
         successors: dict[_Family, list[Candidate]] = defaultdict(list)
         for each in candidates:
-            run = each.run
-            successors[
-                _Family(each.snapshots.parent.resolve(), run.suite, run.split, run.mode)
-            ] += [each]
+            run, folder = each.run, each.snapshots.parent.resolve()
+            successors[_Family(folder, run.suite, run.split, run.mode)].append(each)
         orphans = [family for family in self._families if family not in successors]
-        runs = {
-            id(each): replace(each.run, baseline=None, baseline_name=self.name, base_gates=())
-            for each in candidates
-        }
+        orphans.sort(key=lambda old: all(old.mode != new.mode for new in successors))
+        runs = {id(c): replace(c.run, baseline_name=self.name, base_gates=()) for c in candidates}
+        missing: list[GateResult] = []
         for family, members in successors.items():
             followed = (old for old in orphans if self._became(old, members[0].run))
             if old := family if family in self._families else next(followed, None):
                 orphans = [orphan for orphan in orphans if orphan != old]
-                runs |= self._with_baselines(old, members, other_model)
-        missing = [
-            self._unsucceeded(family)
-            for family in orphans
-            if family.split in splits and self._is_within(family, scope.resolve())
-        ]
-        return list(runs.values()), missing
+                with self._readable(old, missing):
+                    runs |= self._with_baselines(old, members, other_model)
+        dropped = {}
+        for family in (old for old in orphans if self._is_within(old, scope, candidates)):
+            with self._readable(family, missing):
+                dropped[family] = max(map(self._recorded, self._families[family]), key=_exact)
+        compared, left = follow_tickets(list(runs.values()), list(dropped.values()))
+        missing += [self._unsucceeded(f) for f, lost in zip(dropped, left, strict=True) if lost]
+        return compared, missing
+
+    @contextmanager
+    def _readable(self, family: _Family, failures: list[GateResult]) -> Iterator[None]:
+        """A damaged file of the merge base is a failure that its repair can accept."""
+        try:
+            yield
+        except TicketproofError as error:
+            contents = [repr(self._content(path)) for path in self._families[family]]
+            failures.append(unreadable(family.suite, family.mode, str(error), contents))
 
     def _with_baselines(
         self, family: _Family, members: list[Candidate], other_model: bool
     ) -> dict[int, Run]:
         """Each model is compared with itself, and one that was replaced with the best new one."""
-        files = {self._recorded(path).model: path for path in self._families[family]}
-        baselines = {
-            id(each): [files.pop(each.run.model)] for each in members if each.run.model in files
-        }
+        files = {_model_of(path): path for path in self._families[family]}
+        own = {id(each): _model_of(each.snapshots) for each in members}
+        baselines = {key: [files.pop(model)] for key, model in own.items() if model in files}
         replaced = [p for p in files.values() if other_model or not baselines or not p.exists()]
         if replaced:
             new = [each for each in members if id(each) not in baselines]
@@ -117,33 +132,44 @@ class MergeBase:
         runs = {}
         for each in (each for each in members if id(each) in baselines):
             baseline = max(map(self._recorded, baselines[id(each)]), key=_exact)
-            gates = tuple(self._gates(family.suite, each, baseline))
+            then = list(self._options(family.suite, each, baseline))
             runs[id(each)] = replace(
-                each.run, baseline=baseline, baseline_name=self.name, base_gates=gates
+                each.run,
+                baseline=baseline.scored_by(each.run.contract.scoring),
+                baseline_name=self.name,
+                base_gates=tuple(gate for options in then for gate in options.gates),
+                base_scoring=_scoring(then[0].scoring if then else Scoring(), each.run),
             )
         return runs
 
     def _became(self, family: _Family, run: Run) -> bool:
         """Whether a run carries on a family under another name, or in another folder."""
-        if (family.split, family.mode) != (run.split, run.mode):
+        both_functions = not {family.mode, run.mode} & MODES.keys()
+        if family.split != run.split or not (family.mode == run.mode or both_functions):
             return False
         paths = self._families[family]
         if family.suite == run.suite and not any(path.exists() for path in paths):
             return True
-        old, texts = self._recorded(paths[0]).rows, {copy_key(row.ticket.text) for row in run.rows}
-        return 2 * sum(copy_key(row.ticket.text) in texts for row in old) > len(old)
+        with suppress(TicketproofError):
+            old, texts = self._recorded(paths[0]).rows, {copy_key(r.ticket.text) for r in run.rows}
+            return 2 * sum(copy_key(row.ticket.text) in texts for row in old) > len(old)
+        return False
 
-    def _is_within(self, family: _Family, scope: Path) -> bool:
-        gone = not any(path.exists() for path in self._families[family])
-        in_use = gone or family.folder == scope or family.folder.name == "__snapshots__"
-        return in_use and family.folder.is_relative_to(scope)
+    def _is_within(self, family: _Family, scope: Scope, today: Sequence[Candidate]) -> bool:
+        folder, gone = family.folder, not any(path.exists() for path in self._families[family])
+        is_ours = folder in [each.resolve() for each in scope.folders]
+        is_ours |= folder.is_relative_to(scope.root.resolve()) and (
+            gone or folder.name == "__snapshots__"
+        )
+        is_ours |= gone and any(each.run.suite == family.suite for each in today)  # it has moved
+        return is_ours and family.split in scope.splits
 
     def _unsucceeded(self, family: _Family) -> GateResult:
         paths = self._families[family]
         left = [path.relative_to(self._top).as_posix() for path in paths if path.exists()]
         return unsucceeded([self._recorded(path) for path in paths], self.name, left)
 
-    def _gates(self, name: str, successor: Candidate, baseline: Run) -> Iterator[Gate]:
+    def _options(self, name: str, successor: Candidate, baseline: Run) -> Iterator[Options]:
         """Those of the suite as it was, in today's folder or in any folder of its old name."""
         here = successor.suite_folder.resolve()
         folders = {path.parent for path in self._paths if path.name == "schema.json"}
@@ -151,7 +177,7 @@ class MergeBase:
         for folder in [here] if same else sorted(f for f in folders if f.name == name):
             if (path := folder / "suite.toml") in self._paths:
                 with self._copy(path) as copy:
-                    yield from read_options(copy, baseline.contract.fields, self._shown(path)).gates
+                    yield read_options(copy, baseline.contract, self._shown(path))
 
     def _read_run(self, path: Path) -> Run:
         named = _NAME.fullmatch(path.name)
@@ -202,11 +228,25 @@ class MergeBase:
         return result.stdout
 
 
+def _model_of(path: Path) -> str:
+    """As the file's name has it, with the prompt and examples where there are several."""
+    named = _NAME.fullmatch(path.name)
+    assert named
+    return path.name[named.end(3) :]
+
+
+def _scoring(then: Scoring, run: Run) -> Scoring:
+    """The merge base's rules. A function that the branch has let go of may be gone."""
+    now = run.contract.scoring
+    rules = {f: r for f, r in then.rules.items() if not then.calls(f) or now.rules.get(f) == r}
+    return replace(now, rules=rules)
+
+
 def _exact(run: Run) -> int:
     return run.totals.rates["exact"].count
 
 
-def _lines(content: bytes) -> set[str]:
+def _lines(content: bytes) -> Counter[str]:
     """Without the comment in which a person may say why."""
     lines = content.decode("utf-8-sig", errors="replace").splitlines()
-    return {" ".join(re.split(r"\s#", line)[0].split()) for line in lines}
+    return Counter(" ".join(line.partition("#")[0].split()) for line in lines)

@@ -1,20 +1,23 @@
 """The contract: which JSON objects the application accepts. A bad one is refused early."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ticketproof.errors import TicketproofError
 from ticketproof.files import decode_at, digest, read_text
 from ticketproof.strict import compact, decode
 from ticketproof.suite.drafts import normalise
 from ticketproof.suite.extent import list_values, longest
-from ticketproof.suite.schema import Schema, SchemaError, branches, types_of, walk
-from ticketproof.suite.validator import Validator, equal
+from ticketproof.suite.schema import Schema, SchemaError, branches, listed_values, types_of, walk
+from ticketproof.suite.scoring import Scoring
+from ticketproof.suite.validator import Validator, equal, is_set
 
 MAX_FIELD_VALUES = 100_000
+_FEW_VALUES = 20
 
 _BOUNDS = [
     ("minimum", "maximum"),
@@ -75,6 +78,13 @@ class Contract:
         self.closed = top.get("additionalProperties") is False  # no other key is allowed
         self._validators: dict[str, Validator] = {}
         self.read = lru_cache(4096)(self._read)
+        self.scoring, self.scored = Scoring(), tuple(self.fields)
+
+    def scored_by(self, scoring: Scoring) -> "Contract":
+        other = copy(self)
+        other.scoring = scoring
+        other.scored = tuple(name for name in self.fields if scoring.rules.get(name) != "none")
+        return other
 
     @cached_property
     def digest(self) -> str:
@@ -94,6 +104,28 @@ class Contract:
             return name not in a and name not in b
         return equal(a[name], b[name], [self.fields[name].schema], self.root)
 
+    def is_right(self, name: str, answer: Mapping[str, Any], expected: Mapping[str, Any]) -> bool:
+        """Whether an answer earns a field, by the suite's rule for it."""
+        if name not in self.scoring.rules or name not in answer or name not in expected:
+            return self.same_field(name, answer, expected)
+        if self.scoring.calls(name):
+            fits = self.field_fits(name, answer[name])
+            return fits and self.scoring.call(name, answer[name], expected[name])
+        pair = ({name: self.scoring.normalised(name, each[name])} for each in (answer, expected))
+        return self.same_field(name, *pair)
+
+    def label_problem(self, label: Mapping[str, Any]) -> str | None:
+        """Why this is no label. It need not have the fields that are not scored."""
+        return self._for_labels.problem(label)
+
+    @cached_property
+    def _for_labels(self) -> "Contract":
+        if not (waived := set(self.root.get("required", ())) - set(self.scored)):
+            return self
+        return Contract(
+            self.root | {"required": [n for n in self.root["required"] if n not in waived]}
+        )
+
     def render(self, value: Mapping[str, Any]) -> str:
         """The canonical answer: compact, with the keys in the contract's order."""
         return compact({name: value[name] for name in self.fields if name in value} | dict(value))
@@ -107,6 +139,20 @@ class Contract:
         """Every value of a field, or None if there are more than `limit`."""
         values = list_values(self.fields[name].schema, self.root, limit)
         return None if values is None else [v for v in values if self.field_fits(name, v)]
+
+    def kind(self, name: str) -> Literal["set", "listed", "open"]:
+        """Whether a field holds tags, one of a few labels, or a value such as an amount."""
+        if is_set(options := self.fields[name].branches):
+            return "set"
+        enumerated = all(listed_values(o) or o.get("type") == "null" for o in options)
+        return "listed" if enumerated or self.values(name, _FEW_VALUES) is not None else "open"
+
+    def labels(self, name: str) -> list[Any] | None:
+        """The values of a field or, for a set, of its items. None if they cannot be listed."""
+        if not is_set(options := self.fields[name].branches):
+            return self.values(name)
+        items = [o.get("items", True) for o in options if "array" in types_of(o)]
+        return list_values({"anyOf": items}, self.root, MAX_FIELD_VALUES)
 
     def longest_answer(self) -> int:
         """Bytes in the longest bounded answer. No tokenizer needs more tokens than that."""

@@ -1,10 +1,10 @@
 """A suite and its `suite.toml`, from a folder or from a schema in memory."""
 
 import tomllib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,12 @@ from ticketproof.files import bundled, digest, read_text
 from ticketproof.metrics.gates import Gate, parse_gates
 from ticketproof.suite.contract import Contract, check_schema, read_contract
 from ticketproof.suite.prompt import build_prompt
+from ticketproof.suite.scoring import Scoring
 from ticketproof.suite.tickets import Ticket, copy_key, read_tickets
 
 DEFAULT_TOKEN_LIMIT = 128
 MAX_DEFAULT_TOKEN_LIMIT = 4096  # a huge maxLength must not let `free` ramble for hours
+_SETTINGS = ("token_limit", "precision", "text_columns", "gates", "fields", "modes")
 _HASHED_TOGETHER = 1000  # tickets, so that a large suite is never copied whole
 
 
@@ -27,32 +29,53 @@ class Options:
     precision: float = 0.95  # wanted among the tickets that `fitted` accepts
     text_columns: tuple[str, ...] = ()  # where `classify` finds the text
     gates: tuple[Gate, ...] = ()
+    scoring: Scoring = field(default_factory=Scoring)
+    varying: tuple[str, ...] = ()  # the modes whose answers do not repeat, in lower case
+
+    def varies(self, mode: str) -> bool:
+        return mode.casefold() in self.varying
 
 
-def read_options(path: Path, field_names: Collection[str], shown_as: str | None = None) -> Options:
+def read_options(path: Path, contract: Contract, shown_as: str | None = None) -> Options:
     if not path.exists():
         return Options()
     try:
-        return _options(tomllib.loads(read_text(path)), field_names)
+        return _options(tomllib.loads(read_text(path)), contract, path.parent)
     except ValueError as error:
         raise TicketproofError(f"{shown_as or path}: {error}") from None
 
 
-def _options(table: dict[str, Any], field_names: Collection[str]) -> Options:
-    known = [option.name for option in fields(Options)]
-    if unknown := table.keys() - known:
-        raise ValueError(f"unknown setting {min(unknown)!r}; the settings are {', '.join(known)}")
+def _options(table: dict[str, Any], contract: Contract, folder: Path) -> Options:
+    if unknown := table.keys() - _SETTINGS:
+        raise ValueError(
+            f"unknown setting {min(unknown)!r}; the settings are {', '.join(_SETTINGS)}"
+        )
     columns = table.pop("text_columns", [])
     if not isinstance(columns, list) or not all(isinstance(name, str) for name in columns):
         raise ValueError("text_columns must be a list of column names")
-    gates = parse_gates(table.pop("gates", {}), field_names)
-    options = Options(**table, text_columns=tuple(columns), gates=gates)
+    scoring = Scoring.parse(table.pop("fields", {}), contract.fields, folder)
+    gates = parse_gates(table.pop("gates", {}), contract.scored_by(scoring))
+    varying = _varying(table.pop("modes", {}))
+    options = Options(
+        **table, text_columns=tuple(columns), gates=gates, scoring=scoring, varying=varying
+    )
     limit = options.token_limit
     if limit is not None and (type(limit) is not int or limit < 1):
         raise ValueError("token_limit must be a positive integer")
     if type(options.precision) is not float or not 0 < options.precision < 1:
         raise ValueError("precision must be between 0 and 1, such as 0.95")
     return options
+
+
+def _varying(modes: Any) -> tuple[str, ...]:
+    if not isinstance(modes, dict) or not all(
+        isinstance(each, dict) and list(each) == ["varies"] and type(each["varies"]) is bool
+        for each in modes.values()
+    ):
+        raise ValueError(
+            "modes takes a table for each mode, such as [modes.triage] with varies = true"
+        )
+    return tuple(name.casefold() for name, each in modes.items() if each["varies"])
 
 
 @dataclass(frozen=True)
@@ -63,6 +86,16 @@ class Suite:
     prompt: str
     token_limit: int
     options: Options
+    prompt_name: str | None = field(default=None, kw_only=True)  # its file's stem, unless built
+
+    def with_prompt(self, file: str | Path | None) -> "Suite":
+        if file is None:
+            return self
+        if not (prompt := read_text(Path(file)).strip()):
+            raise TicketproofError(
+                f"{file}: is empty; without it, the prompt is built from the schema"
+            )
+        return replace(self, prompt=prompt, prompt_name=Path(file).stem)
 
     def has(self, split: str) -> bool:
         return (self.folder / f"{split}.jsonl").is_file()
@@ -77,6 +110,9 @@ class Suite:
         """Dev as the modes see it: with no copy of a test ticket."""
         if not (tickets := self._dev[0]):
             raise TicketproofError(f"{self.folder / 'dev.jsonl'}: every ticket is also in test")
+        for ticket in tickets if len(self.contract.scored) < len(self.contract.fields) else ():
+            if problem := self.contract.problem(ticket.expected):
+                raise TicketproofError(f"{self.folder / 'dev.jsonl'}: {ticket.id}: {problem}")
         return tickets
 
     @property
@@ -107,13 +143,19 @@ def load_suite(location: str | Path, base: Path = Path()) -> Suite:
     """The suite in a folder (relative to `base`), or the built-in one of that name."""
     folder = _find(location, base)
     contract = read_contract(folder / "schema.json")
-    options = read_options(folder / "suite.toml", contract.fields)
-    prompt_file = folder / "prompt.txt"
-    prompt = read_text(prompt_file).strip() if prompt_file.exists() else build_prompt(contract)
-    if not prompt:
-        raise TicketproofError(f"{prompt_file}: is empty; delete it to use the built prompt")
+    options = read_options(folder / "suite.toml", contract)
+    contract = contract.scored_by(options.scoring)
     token_limit = options.token_limit or default_token_limit(contract)
-    return Suite(folder.resolve().name, folder, contract, prompt, token_limit, options)
+    name, prompt = folder.resolve().name, folder / "prompt.txt"
+    suite = Suite(
+        name,
+        folder,
+        contract,
+        "" if prompt.exists() else build_prompt(contract),
+        token_limit,
+        options,
+    )
+    return suite.with_prompt(prompt if prompt.exists() else None)
 
 
 def default_token_limit(contract: Contract) -> int:

@@ -37,7 +37,7 @@ def read_tickets(path: Path, contract: Contract) -> tuple[Ticket, ...]:
         try:
             ticket = _ticket(row, listed)
             if (label := compact(ticket.expected)) not in fitting:
-                if problem := contract.problem(ticket.expected):
+                if problem := contract.label_problem(ticket.expected):
                     raise ValueError(f'"expected" does not fit the contract: {problem}')
                 fitting.add(label)
             if lines.setdefault(ticket.id, line) != line:

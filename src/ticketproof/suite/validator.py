@@ -53,18 +53,37 @@ class Validator:
 
 
 def equal(a: Any, b: Any, schemas: list[Schema | bool], root: Schema) -> bool:
-    """Type-exact equality. Only where `schemas` admit a `number` are 600 and 600.0 equal."""
-    if a != b:
+    """Type-exact equality, except that a set has no order and a `number` 600 equals 600.0."""
+    if type(a) is not type(b) and a != b:
         return False
     if type(a) is type(b) and not isinstance(a, dict | list):
-        return True
+        return bool(a == b)
     options = [branch for s in schemas if s is not True for branch in branches(s, root)]
-    if isinstance(a, dict | list):
-        return all(
-            equal(a[key], b[key], [m for o in options for m in members(o, key)], root)
-            for key in (a if isinstance(a, dict) else range(len(a)))
-        )
-    return {type(a), type(b)} == {int, float} and any("number" in types_of(o) for o in options)
+    if not isinstance(a, dict | list):
+        return {type(a), type(b)} == {int, float} and any("number" in types_of(o) for o in options)
+    if len(a) != len(b) or (isinstance(a, dict) and a.keys() != b.keys()):
+        return False
+    if isinstance(a, list) and is_set(options):
+        a, b = sorted(a, key=_order), sorted(b, key=_order)
+    return all(
+        equal(a[key], b[key], [m for o in options for m in members(o, key)], root)
+        for key in (a if isinstance(a, dict) else range(len(a)))
+    )
+
+
+def is_set(options: list[Schema]) -> bool:
+    """Whether every array among these branches has unique items, and none has fixed places."""
+    arrays = [option for option in options if "array" in types_of(option)]
+    return bool(arrays) and all(o.get("uniqueItems") and "prefixItems" not in o for o in arrays)
+
+
+def _order(value: Any) -> str:
+    """A sort key that is the same for equal values, however they are written."""
+    if isinstance(value, dict):
+        return repr(sorted((key, _order(each)) for key, each in value.items()))
+    if isinstance(value, list):
+        return repr(sorted(map(_order, value)))
+    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 class _Exact:

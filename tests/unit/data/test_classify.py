@@ -87,6 +87,12 @@ def test_an_earlier_output_is_set_aside(classify):
     classify(many(1))
     classify(many(1))
     assert Path("out.csv.previous").read_text() == "reviewed by hand"
+    Path("out.csv").write_text("and again")
+    classify(many(1))
+    assert [path.read_text() for path in sorted(Path().glob("*.previous*"))] == [
+        "reviewed by hand",
+        "and again",
+    ]
 
 
 def test_nothing_but_errors_is_a_failure(classify):
@@ -142,7 +148,7 @@ def test_a_lost_server_is_a_failure_and_a_repeat_asks_for_the_errors_alone(class
     assert "58 with an error" in classify(many(60), "out.csv", *options, status=1)
     server.received.clear()
     server.play(answer)
-    classify(many(60), "out.csv", *options)
+    classify(many(60), "out.csv", *options, "--concurrency=2")
     assert len(server.chats) == 2 + 58
     assert [(row[0], row[-1]) for row in read_csv("out.csv")[1:]] == [
         (str(n), "") for n in range(60)

@@ -5,7 +5,7 @@ import random
 import pytest
 from helpers.runs import LABEL, SUPPORT, make_run
 
-from ticketproof.metrics.labels import INVALID, score_fields
+from ticketproof.metrics.labels import INVALID
 from ticketproof.metrics.statistics import mcnemar, paired_interval, wilson
 
 
@@ -73,7 +73,7 @@ def test_precision_recall_and_f1_agree_with_scikit_learn():
     given = [rng.choice([label, "P01", "unknown", INVALID]) for label in wanted]
     answers = [SUPPORT.render(LABEL | {"product": label}) for label in given]
     run = make_run(answers, labels=[LABEL | {"product": label} for label in wanted])
-    scores = score_fields(run)["product"]
+    scores = run.totals.field_scores["product"]
     labels = [score.label.strip('"') for score in scores.labels]
     options = {"labels": labels, "zero_division": 0}
     *_, f1, support = precision_recall_fscore_support(wanted, given, **options)

@@ -2,7 +2,7 @@ import pytest
 from helpers.runs import LABEL, RIGHT, SUPPORT, WRONG, make_run
 
 from ticketproof.answer import Answer, Confidence
-from ticketproof.metrics.labels import A_VALUE, INVALID, score_fields, slices
+from ticketproof.metrics.labels import A_VALUE, INVALID, slices
 from ticketproof.metrics.statistics import Rate, bins
 from ticketproof.metrics.table import overhead
 from ticketproof.metrics.verdict import failure
@@ -96,7 +96,7 @@ def test_why_an_answer_failed(answer, kind):
 def test_labels_of_different_types_are_different_labels():
     contract = Contract({"properties": {"a": {"enum": [0, False, None, "0"]}}})
     answers = ['{"a":0}', '{"a":false}', '{"a":null}', '{"a":"0"}', "no"]
-    scores = score_fields(make_run(answers, contract=contract, labels=[{"a": 0}] * 5))["a"]
+    scores = make_run(answers, contract=contract, labels=[{"a": 0}] * 5).totals.field_scores["a"]
     assert scores.right == {"0": 1}
     assert [given for _, given in scores.confusions] == ["false", "null", '"0"', INVALID]
 
@@ -105,7 +105,7 @@ def test_an_open_field_is_scored_as_null_or_a_value():
     contract = Contract({"properties": {"a": {"type": ["number", "null"]}}})
     labels = [{"a": 600}, {"a": 5}, {"a": 7}, {"a": None}, {"a": None}]
     answers = ['{"a":600.0}', '{"a":6}', '{"a":null}', '{"a":1}', '{"a":2}']
-    value = score_fields(make_run(answers, contract=contract, labels=labels))["a"].labels[0]
+    value = make_run(answers, contract=contract, labels=labels).totals.field_scores["a"].labels[0]
     assert (value.label, value.precision, value.recall) == (A_VALUE, Rate(1, 4), Rate(1, 3))
 
 

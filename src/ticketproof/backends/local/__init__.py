@@ -1,5 +1,6 @@
 """Answers from a transformers model. torch is imported only once something must be computed."""
 
+import gc
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
@@ -72,7 +73,8 @@ class LocalBackend:
         return all(self.engine.shortfall(request, answer) <= margin for answer in answers)
 
     def close(self) -> None:
-        self.__dict__.pop("engine", None)
+        if self.__dict__.pop("engine", None):
+            gc.collect()  # an engine refers to itself, and the next model needs its memory
 
     @cached_property
     def _device(self) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import uuid
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -55,9 +56,9 @@ class Chat:
                 tokens += self._plain.encode(piece.replace(_SPLINT, "")).ids
         return tokens
 
-    def _shared_prefix(self, system: str) -> tuple[int, ...]:
+    def _shared_prefix(self, request: Request) -> tuple[int, ...]:
         """The tokens before the ticket."""
-        one, other = (self.encode(Request(system, text, None, 0)) for text in "a1")
+        one, other = (self.encode(replace(request, text=text)) for text in "a1")
         return tuple(one[: common_length(one, other)])
 
     def _render(self, request: Request) -> str:

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import filterfalse
 from pathlib import Path
@@ -77,12 +76,13 @@ class Engine:
         groups = defaultdict(list)
         for request, generation in zip(requests, generations, strict=True):
             if not generation.finish_reason:
-                ranker = self.ranker(replace(request, text="")) if request.ranked else None
-                groups[request.system, ranker].append(generation)
+                groups[request.common].append(generation)
         with sdpa_kernel(_ATTENTION_KERNELS):
-            for (system, ranker), group in groups.items():
-                prefix = self.chat.shared_prefix(system)
-                decode = partial(ranker.decode if ranker else self._decode, prefix)
+            for common, group in groups.items():
+                prefix = self.chat.shared_prefix(common)
+                decode = partial(
+                    self.ranker(common).decode if common.ranked else self._decode, prefix
+                )
                 with self.packer.attending() if self.packer else nullcontext():
                     for wave in self._packed_waves(list(filter(self.packs, group)), len(prefix)):
                         self._within_memory(decode, wave)
@@ -100,7 +100,7 @@ class Engine:
         if generation.error or max(tokens, default=0) >= vocabulary.size:
             return math.inf
         if request.ranked:  # a score is a difference of two likelihoods, with twice their rounding
-            return self.ranker(replace(request, text="")).shortfall(generation, tuple(tokens)) / 2
+            return self.ranker(request.common).shortfall(generation, tuple(tokens)) / 2
         worst = 0.0
         for index, logits in enumerate(self._replay(request, tokens)):
             token = tokens[index] if index < len(tokens) else max(vocabulary.eos, key=logits.item)
@@ -116,7 +116,7 @@ class Engine:
 
     def _replay(self, request: Request, tokens: list[int]) -> Logits:
         """The reference path's logits along an answer. It shares nothing with the packer."""
-        prompt, prefix = self.chat.encode(request), self.chat.shared_prefix(request.system)
+        prompt, prefix = self.chat.encode(request), self.chat.shared_prefix(request.common)
         within_reach = len(prompt) + len(tokens) < self.reach
         if within_reach and common_length(prefix, prompt[:-1]) == len(prefix):
             return logits_along(self.model, prompt[len(prefix) :], tokens, self._cache_of(prefix))

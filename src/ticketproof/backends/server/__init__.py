@@ -20,8 +20,6 @@ from ticketproof.suite import Contract
 from ticketproof.suite.schema import ASSERTIONS, Schema, types_of, walk
 from ticketproof.text import printable
 
-MAX_CONCURRENCY = 256
-MAX_TIMEOUT = 86_400
 _BATCH_PER_LANE = 8  # lanes idle at a batch's end, so it holds several requests for each
 
 # What llama.cpp turns into a grammar. No protocol says what another server does.
@@ -41,7 +39,7 @@ class ServerBackend:
         self._ours = "llama.cpp" in map(str.lower, self._servers)
         if self._ours and len(self._servers) > 1:
             raise TicketproofError("give either llama.cpp or URLs as the servers, not both")
-        _check_numbers(settings)
+        settings.check_limits()
         self._get_url = borrowed or self.shared_url
         self._turn: AbstractContextManager[object] = nullcontext()
         self._address: Address | None = None
@@ -126,15 +124,6 @@ class ServerBackend:
     def _client(self, url: str, key: str) -> Client:
         client = Client(url, key, self._settings.timeout, self._settings.concurrency)
         return self._cleanup.enter_context(closing(client))
-
-
-def _check_numbers(settings: Settings) -> None:
-    if not 1 <= settings.concurrency <= MAX_CONCURRENCY:
-        raise TicketproofError(f"the concurrency must be from 1 to {MAX_CONCURRENCY}")
-    if not 0 < settings.timeout <= MAX_TIMEOUT:
-        raise TicketproofError(f"the time-out must be above 0 and at most {MAX_TIMEOUT} seconds")
-    if settings.retries < 0:
-        raise TicketproofError("the number of retries cannot be negative")
 
 
 def _common_model(endpoints: Sequence[Endpoint]) -> str:

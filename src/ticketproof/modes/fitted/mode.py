@@ -27,6 +27,8 @@ _TIE_SHARE = 0.03
 
 
 class Fitted(Learned["FittedModel"]):
+    reads_prompt = True  # for the fields that it asks a language model about
+
     def identity(self) -> Identity:
         details = self.sources | asdict(self._hardware)
         details |= {
