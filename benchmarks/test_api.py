@@ -3,6 +3,7 @@
 import csv
 import random
 import sys
+import time
 from contextlib import closing, nullcontext, suppress
 from itertools import cycle, islice
 
@@ -106,3 +107,21 @@ def test_init(benchmark, rows, tmp_path):
         "category",
     ]
     print(f"peak: {benchmark.pedantic(peak_megabytes, command)} MiB")
+
+
+def instant(text):
+    return {"category": "technical", "priority": "high", "product": "P02"}
+
+
+def remote(text):
+    time.sleep(0.2)
+    return instant(text)
+
+
+@pytest.mark.parametrize(
+    ("function", "concurrency", "calls"), [(instant, 1, 1000), (remote, 32, 32)]
+)
+def test_a_function(benchmark, function, concurrency, calls):
+    with Classifier("support", function, Settings(concurrency=concurrency)) as classifier:
+        results = benchmark(classifier.classify_many, ["Hello."] * calls)
+    assert not any(result.error for result in results)

@@ -53,3 +53,21 @@ def test_a_newcomer_gets_through_both_pages():
         exec(compile(code, "api.md", "exec"), names)
     assert names["result"].fields["Category"] == "Billing"
     assert names["triage"].topic == "delivery"
+
+
+@pytest.mark.slow
+def test_a_newcomers_own_function_goes_red():
+    function, test, batched = blocks("pipeline.md", "python")
+    Path("pipeline.py").write_text(function)
+    Path("test_pipeline.py").write_text(test)
+    assert "192 passed" in shell(blocks("pipeline.md", "sh")[0])
+    Path("batched.py").write_text(batched)
+    assert "192 passed" in shell("pytest --ticket-mode batched:hosted")
+    Path("pipeline.py").write_text(function.replace('"printer": "P02"', '"printer":  "P03"'))
+    assert blocks("pipeline.md", "text")[0] in shell("! pytest")
+
+
+@pytest.mark.real
+def test_a_newcomers_own_function_meets_fitted():
+    Path("pipeline.py").write_text(blocks("pipeline.md", "python")[0])
+    assert "fitted against rules" in shell(blocks("pipeline.md", "sh")[1])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ticketproof.answer import Answer
 from ticketproof.backends import Identity, Request
-from ticketproof.backends.local.hardware import Hardware, choose_hardware, sizes_for
+from ticketproof.backends.local.hardware import Hardware, choose_hardware, release_memory, sizes_for
 from ticketproof.backends.local.ties import coarser
 from ticketproof.backends.store import ModelFiles, count_parameters, locked_models, obtain
 from ticketproof.errors import TicketproofError
@@ -74,7 +74,7 @@ class LocalBackend:
 
     def close(self) -> None:
         if self.__dict__.pop("engine", None):
-            gc.collect()  # an engine refers to itself, and the next model needs its memory
+            release_memory()
 
     @cached_property
     def _device(self) -> str:

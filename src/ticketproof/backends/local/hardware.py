@@ -3,6 +3,8 @@
 torch is asked only where there may be a GPU, so elsewhere a cached run does without it.
 """
 
+import ctypes
+import gc
 import os
 import platform
 import re
@@ -128,3 +130,10 @@ def sizes_for(device: str) -> Sizes:
     if device == "mps":
         return Sizes(64, 24_000, 2048, 1024, 1 << 20, 128)
     return Sizes(256, 96_000, 8192, 2048, 1 << 23, 1024)
+
+
+def release_memory() -> None:
+    """Hand freed weights back to the system. glibc would keep most of them."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -1,7 +1,5 @@
 """Quicker forms of a model's linear layers and its output layer. They change only the rounding."""
 
-import ctypes
-import platform
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -12,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from ticketproof.backends.local.hardware import release_memory
 from ticketproof.decoding import DecodingError, State, Unconstrained
 from ticketproof.decoding.mask import Logits, Tokens, choose
 
@@ -69,8 +68,7 @@ def can_prepack(weight: Tensor) -> bool:
 def accelerate(model: nn.Module) -> None:
     """Swap modules in place, for a model that only calls its linear layers."""
     _swap(model)
-    if platform.libc_ver()[0] == "glibc":  # it would keep half the memory of the old weights
-        ctypes.CDLL(None).malloc_trim(0)
+    release_memory()
 
 
 def _swap(model: nn.Module) -> None:
