@@ -1,6 +1,5 @@
 """Answers from a transformers model. torch is imported only once something must be computed."""
 
-import gc
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
