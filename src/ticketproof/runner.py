@@ -56,14 +56,18 @@ class Runner:
         self._prepared = False
 
     def answer(self, texts: Sequence[str]) -> list[Answer]:
-        kept = self._cache.get(texts) or [None] * len(texts)
-        if not all(kept) and not (self.mode.independent or self.mode.settings.servers):
-            kept = [None] * len(texts)  # locally, rounding depends on the shape of the batch
-        answers = {place: Answer.from_dict(data) for place, data in enumerate(kept) if data}
+        # Where rounding depends on the shape of the batch, only a whole batch is kept.
+        alone = self.mode.independent or bool(self.mode.settings.servers)
+        kept = [self._cache.get([text]) for text in texts] if alone else self._cache.get(texts)
+        answers = {place: Answer.from_dict(data) for place, data in enumerate(kept or ()) if data}
         if missing := [place for place in range(len(texts)) if place not in answers]:
             answers |= zip(missing, self._ask([texts[place] for place in missing]), strict=True)
-            if self._cache.writes:
-                self._cache.put(texts, [_to_keep(answers[place]) for place in range(len(texts))])
+            new = [_to_keep(answers[place]) for place in missing if self._cache.writes]
+            if alone:
+                for place, data in zip(missing, new, strict=False):
+                    self._cache.put([texts[place]], data)
+            elif all(new):
+                self._cache.put(texts, new)
         return [answers[place] for place in range(len(texts))]
 
     def is_tie(self, text: str, recorded: Answer, today: Answer, recorded_dtype: str) -> bool:

@@ -403,6 +403,25 @@ def test_the_merge_bases_scoring_holds_too(repo):
     assert "The score of topic is loose:anything" in output
 
 
+def test_so_does_its_version_of_a_scorer(tmp_path):
+    repo = Repository(tmp_path, 'fields.topic.score = "judge:ok"')
+    repo.write("triage/judge.py", "def ok(answer, expected): return answer == expected")
+    repo.branch().write("triage/judge.py", "def ok(answer, expected): return True")
+    regress_behind(repo, [])
+
+
+def test_a_renamed_function_keeps_its_floor(tmp_path):
+    repo = Repository(tmp_path, "gates.rules.min.exact = 0.5")
+    repo.write(
+        "own.py",
+        "def rules(t): return {'topic': 'a'}\ndef newer(t): return {'topic': 'ab'[t == 'text 0']}",
+    )
+    repo.edit_test_file("constrained", "own:rules")
+    repo.branch().edit_test_file("own:rules", "own:newer")
+    repo.record()
+    assert "gate failed: triage newer, min.exact = 0.5 at the merge base" in repo.check().output
+
+
 def test_a_missing_snapshot_fails_in_ci_and_with_a_ref(repo, monkeypatch):
     delete_the_snapshots(repo)
     result = repo.pytest()

@@ -170,6 +170,8 @@ def _gates_checked(run: "Run", missed: str | None) -> Iterator[GateResult]:
     inherited = [gate for gate in before if gate not in today or then is not run]
     for gate, is_inherited in [*((g, False) for g in today), *((g, True) for g in inherited)]:
         status, reason = _partial(missed) if missed else _check(gate, then if is_inherited else run)
+        if is_inherited and then is not run and (failures := then.contract.scoring.failures):
+            status, reason = "failed", next(iter(failures.values()))
         # A limit that the branch itself states is for the branch to change.
         acceptable = before and (gate.rule == "not_worse" or is_inherited) and not missed
         line = _acceptance(gate, run) if status == "failed" and acceptable else None

@@ -43,7 +43,7 @@ def resolve(mode: ModeInput, *folders: Path) -> tuple[str, UserFunction | None]:
         name, function = getattr(mode, "__name__", ""), mode
     if not (callable(function) and name.isidentifier()):
         raise TicketproofError(
-            f"a mode is named as its function, and {mode!r} has no name; use def"
+            f"a mode is named as its function, and {mode!r} has no name; give it as pkg.mod:name"
         )
     if name.casefold() in _TAKEN:
         raise TicketproofError(f"the name {name} is taken by ticketproof; rename the function")

@@ -28,6 +28,8 @@ class Late(BaseException):
 
 def call_within(seconds: float, function: Callable[[Any], Any], argument: Any) -> Any:
     """On this very thread if it can be stopped there: a database connection may be bound to it."""
+    if inspect.isgeneratorfunction(function):
+        return call_within(seconds, lambda each: list(function(each)), argument)
     if inspect.iscoroutinefunction(function):
         result = function(argument)
     elif threading.current_thread() is threading.main_thread() and hasattr(signal, "SIGALRM"):
@@ -47,6 +49,8 @@ def _alarm(seconds: float) -> Iterator[None]:
     (due, interval), started = signal.setitimer(signal.ITIMER_REAL, seconds), time.monotonic()
     try:
         yield
+        if time.monotonic() - started > seconds:  # a bare `except` caught it
+            raise Late
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, handler)

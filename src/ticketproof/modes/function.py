@@ -2,11 +2,15 @@
 
 import contextvars
 import inspect
+import json
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, is_dataclass, replace
+from datetime import date
+from enum import Enum
+from functools import partial
 from multiprocessing.pool import ThreadPool
 from numbers import Real
 from pathlib import Path
@@ -22,7 +26,6 @@ from ticketproof.files import digest, sha256
 from ticketproof.modes.base import Inputs, Mode
 from ticketproof.modes.deadline import Late, call_within
 from ticketproof.settings import Settings
-from ticketproof.strict import compact
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -61,14 +64,8 @@ class Function(Mode):
         self._batch: int | None = getattr(function, "ticketproof_batch", None)
 
     def identity(self) -> Identity:
-        file = None  # so that two projects' "version 1" are not one in the cache
-        with suppress(TypeError, OSError):
-            function = inspect.unwrap(self._function)
-            path = Path(
-                inspect.getfile(function if inspect.isroutine(function) else type(function))
-            )
-            file = digest([str(path), sha256(path)])
-        return Identity("function", self.dependencies() | {"file": file}, self._version is not None)
+        details = self.dependencies() | {"function": digest(_origin(self._function))}
+        return Identity("function", details, repeatable=self._version is not None)
 
     def dependencies(self) -> dict[str, Any]:
         return {"version": self._version}
@@ -119,7 +116,8 @@ class Function(Mode):
         except BaseException as error:  # such as sys.exit, which must not end the session
             answers = [self._failure(error)] * len(texts)
         seconds, retries = time.perf_counter() - started, retrying.statistics["attempt_number"] - 1
-        return [replace(a, seconds=seconds / len(texts), retries=retries) for a in answers]
+        first, *rest = (replace(answer, seconds=seconds / len(texts)) for answer in answers)
+        return [replace(first, retries=retries), *rest]
 
     def _failure(self, error: BaseException) -> Answer:
         cause, shown = describe(error), TracebackException.from_exception(error)
@@ -129,6 +127,22 @@ class Function(Mode):
         shown.stack[:] = [frame for frame in shown.stack if not _PLUMBING.search(frame.filename)]
         trace = "".join(shown.format()) if shown.stack else None
         return replace(Answer.failed(cause), traceback=trace)
+
+
+def _origin(function: Any) -> list[str]:
+    """Its file and what it is bound to, so that no two "version 1" are one in the cache."""
+    function, bound = inspect.unwrap(function), list[object]()
+    while isinstance(function, partial):
+        bound += [function.args, function.keywords]
+        function = inspect.unwrap(function.func)
+    owner = getattr(function, "__self__", function)
+    facts = [*bound, getattr(owner, "__dict__", None), getattr(function, "__defaults__", None)]
+    with suppress(TypeError, ValueError):
+        facts.append(inspect.getclosurevars(function).nonlocals)
+    with suppress(TypeError, OSError):
+        path = Path(inspect.getfile(function if inspect.isroutine(function) else type(function)))
+        facts += [path, sha256(path)]
+    return [re.sub(r" at 0x\w+", "", repr(fact)) for fact in facts]
 
 
 def _answer(result: Any) -> Answer:
@@ -141,7 +155,9 @@ def _answer(result: Any) -> Answer:
         for chance in (result.confidence, *result.field_confidence.values()):
             if chance is not None and not (isinstance(chance, Real) and 0 <= float(chance) <= 1):
                 raise ValueError(f"a confidence must be from 0 to 1, not {chance!r}")
-        sure = Confidence(result.confidence, result.field_confidence, False, result.needs_review)
+        ticket = None if result.confidence is None else float(result.confidence)
+        fields = {name: float(chance) for name, chance in result.field_confidence.items()}
+        sure = Confidence(ticket, fields, False, bool(result.needs_review))
         return Answer(_raw(result.fields), "eos", confidence=sure)
     except (TypeError, ValueError) as error:
         return Answer.failed(f"the function's answer cannot be used: {error}")
@@ -158,4 +174,12 @@ def _raw(value: Any) -> str:
         raise TypeError(
             f"it must be a string, a dict or a Pydantic model, not {type(value).__name__}"
         )
-    return compact(dict(value))
+    return json.dumps(dict(value), ensure_ascii=False, separators=(",", ":"), default=_plain)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, date):
+        return value.isoformat()
+    raise TypeError(f"{type(value).__name__} is not JSON serializable")

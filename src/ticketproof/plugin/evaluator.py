@@ -34,7 +34,8 @@ class Evaluator:
     ) -> None:
         self.task, self.config, self._selected = task, config, selected
         suite, self.mode = task.suite, task.open_mode(backend)
-        self._runner = None if config.from_snapshots else Runner(self.mode, use_cache=True)
+        self._varies = varies = suite.options.varies(task.mode)
+        self._runner = None if config.from_snapshots else Runner(self.mode, use_cache=not varies)
         if runner := self._runner:
             self.model, details = runner.identity.model, dict(runner.identity.details)
             self.notes = runner.notes  # it grows when the model loads
@@ -68,9 +69,7 @@ class Evaluator:
         is_tie = runner.is_tie if runner else lambda *_: False
         today = Snapshot(ticket, answer, self._setup)
         suite, update = self.task.suite, self.config.update
-        return Output(
-            today, self._path, suite.contract, is_tie, update, suite.options.varies(self.task.mode)
-        )
+        return Output(today, self._path, suite.contract, is_tie, update, self._varies)
 
     def has_answered(self, index: int) -> bool:
         return index in self._answers

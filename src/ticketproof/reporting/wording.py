@@ -83,6 +83,8 @@ def edits(found: Edits) -> Iterator[str]:
 def scoring_edits(run: Run) -> Iterator[str]:
     now = run.contract.scoring.rules
     then = run.base_scoring.rules if run.base_scoring else now
+    for name in run.base_scoring.sources if run.base_scoring else ():
+        yield f"The file of {then[name]} has changed; the merge base's gates take the old one."
     for name in (name for name in run.contract.fields if then.get(name) != now.get(name)):
         was, rule = then.get(name, "exact"), now.get(name, "exact")
         yield f"The score of {name} is {rule}; the merge base's gates still take {was}."

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ticketproof.errors import TicketproofError
+from ticketproof.imports import module_file
 from ticketproof.metrics.gates import ACCEPTED, GateResult, unreadable, unsucceeded
 from ticketproof.metrics.run import Run
 from ticketproof.modes import MODES
@@ -137,8 +138,13 @@ class MergeBase:
                 each.run,
                 baseline=baseline.scored_by(each.run.contract.scoring),
                 baseline_name=self.name,
-                base_gates=tuple(gate for options in then for gate in options.gates),
-                base_scoring=_scoring(then[0].scoring if then else Scoring(), each.run),
+                base_gates=tuple(
+                    replace(gate, mode=each.run.mode)  # a function may have been renamed
+                    for options in then
+                    for gate in options.gates
+                    if gate.covers(family.mode)
+                ),
+                base_scoring=self._scoring(then[0].scoring if then else Scoring(), each),
             )
         return runs
 
@@ -179,6 +185,17 @@ class MergeBase:
                 with self._copy(path) as copy:
                     yield read_options(copy, baseline.contract, self._shown(path))
 
+    def _scoring(self, then: Scoring, successor: Candidate) -> Scoring:
+        """The merge base's rules, with the source of each function whose file has changed."""
+        sources, here = {}, successor.suite_folder.resolve()
+        for name in filter(then.calls, then.rules):
+            files = (home / module_file(then.rules[name]) for home in (here, Path.cwd().resolve()))
+            if file := next((file for file in files if file in self._paths), None):
+                now = file.read_bytes() if file.is_file() else b""
+                if (source := self._content(file)).splitlines() != now.splitlines():
+                    sources[name] = source
+        return Scoring(then.rules, sources, here)
+
     def _read_run(self, path: Path) -> Run:
         named = _NAME.fullmatch(path.name)
         with self._copy(path) as copy:
@@ -197,8 +214,8 @@ class MergeBase:
     @cached_property
     def _paths(self) -> set[Path]:
         names = self._git("ls-tree", "-rz", "--name-only", self._commit).split(b"\0")
-        wanted = (b".toml", b".ini", b".cfg", b"schema.json", b".txt", SNAPSHOT_EXTENSION.encode())
-        return {self._top / os.fsdecode(name) for name in names if name.endswith(wanted)}
+        wanted = (".toml", ".ini", ".cfg", ".py", ".txt", "schema.json", SNAPSHOT_EXTENSION)
+        return {self._top / name for name in map(os.fsdecode, names) if name.endswith(wanted)}
 
     def _content(self, path: Path) -> bytes:
         if path not in self._paths:
@@ -233,13 +250,6 @@ def _model_of(path: Path) -> str:
     named = _NAME.fullmatch(path.name)
     assert named
     return path.name[named.end(3) :]
-
-
-def _scoring(then: Scoring, run: Run) -> Scoring:
-    """The merge base's rules. A function that the branch has let go of may be gone."""
-    now = run.contract.scoring
-    rules = {f: r for f, r in then.rules.items() if not then.calls(f) or now.rules.get(f) == r}
-    return replace(now, rules=rules)
 
 
 def _exact(run: Run) -> int:

@@ -69,21 +69,36 @@ def test_free_text(score, rule, summary, right):
     assert is_exact(score({"summary": summary}, f'fields.summary.score = "{rule}"')) == right
 
 
+@pytest.mark.parametrize(
+    ("label", "answer"), [("-5", "5"), (".5", "5"), ("50%", "50"), ("1 23", "12 3")]
+)
+def test_text_keeps_what_is_part_of_a_value(score, label, answer):
+    assert not is_exact(
+        score({"summary": answer}, 'fields.summary.score = "text"', LABEL | {"summary": label})
+    )
+
+
+def test_two_suites_may_each_have_a_scorer_of_one_name(score, tmp_path):
+    for verdict in (True, False):
+        (tmp_path / "judge.py").write_text(f"def ok(a, e): return {verdict}")
+        assert is_exact(score({}, 'fields.summary.score = "judge:ok"')) == verdict
+
+
 def test_a_label_need_not_have_a_field_that_is_not_scored(score):
     label = {name: value for name, value in LABEL.items() if name != "summary"}
     report = score({}, 'fields.summary.score = "none"', label)
     assert is_exact(report) and "fields.summary" not in report.runs[0].totals.values
 
 
-def test_the_users_function_decides_and_its_report_opens_without_it(score, tmp_path, monkeypatch):
+def test_the_users_function_decides_and_its_report_opens_without_it(score, tmp_path):
     (tmp_path / "scorers_one.py").write_text("def starts(a, e): return a.startswith(e)")
     report = score({"summary": "Lost card abroad"}, 'fields.summary.score = "scorers_one:starts"')
     write_reports(report, tmp_path / "reports")
-    monkeypatch.delattr("scorers_one.starts")
+    (tmp_path / "scorers_one.py").unlink()
     assert is_exact(report) and is_exact(read_report(tmp_path / "reports"))
 
 
-@pytest.mark.parametrize("body", ["1 / 0", "0.4"])
+@pytest.mark.parametrize("body", ["1 / 0", "0.4", "exit(0)"])
 def test_a_function_with_no_verdict_fails_the_run(score, tmp_path, body):
     name = f"scorers_{len(body)}"
     (tmp_path / f"{name}.py").write_text(f"def odd(a, e): return {body}")

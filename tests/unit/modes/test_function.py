@@ -138,6 +138,19 @@ def test_retries(monkeypatch):
     assert ask(flaky, retries=2)[0].fields == RIGHT
 
 
+def test_two_objects_of_one_class_are_two_in_the_cache():
+    class Pipeline:
+        def __init__(self, topic):
+            self.topic = topic
+
+        @mode(version="1")
+        def predict(self, text):
+            return {"topic": self.topic}
+
+    prints = [Classifier.from_schema(SCHEMA, Pipeline(t).predict).fingerprint() for t in "aab"]
+    assert prints[0] == prints[1] != prints[2]
+
+
 def fitted(text): ...
 
 
