@@ -18,7 +18,8 @@ from ticketproof.modes import open_mode
 from ticketproof.settings import Settings
 from ticketproof.suite import load_suite
 
-SUITES = ["banking77", "ten_an_intent", "complaints", "hotels", "payments", "support", "dossiers"]
+SUITES = ["banking77", "ten_an_intent", "complaints", "hotels", "payments", "mattress", "tags"]
+SUITES += ["support", "dossiers"]
 
 
 @pytest.fixture(params=SUITES)
@@ -63,6 +64,7 @@ def test_mode(benchmark, capsys, suite, name):
         if figure in ("exact", "coverage", "precision") or figure.startswith("fields."):
             low, high = rate.interval
             lines.append(f"{figure} {rate.value:.1%} ({low:.1%} to {high:.1%}) of {rate.total}")
+    lines += [f"{n} {v:.1%}" for n, v in totals.values.items() if n.startswith("micro_f1.tags")]
     if "calibration_error" in totals.values:
         lines.append(f"calibration error {totals.values['calibration_error']:.1%}")
     with capsys.disabled():

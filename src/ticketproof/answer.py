@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from ticketproof.suite import Contract
 
 FinishReason = Literal["eos", "length", "error"]
+UNFAMILIAR = "unlike any dev ticket"  # a note on an answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +20,7 @@ class Prediction:
     confidence: float | None = None  # that every field is right; None if the mode cannot say
     field_confidence: Mapping[str, float] = field(default_factory=dict)
     needs_review: bool = True  # False only when the mode vouches for the answer
+    unfamiliar: bool = False  # the ticket is unlike any in dev
 
 
 @dataclass(frozen=True, slots=True)

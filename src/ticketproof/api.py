@@ -9,11 +9,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol, Self
 
-from ticketproof.answer import Answer, Prediction
+from ticketproof.answer import UNFAMILIAR, Answer, Prediction
 from ticketproof.backends import open_backend
 from ticketproof.data.table import positions, ticket_text
 from ticketproof.errors import TicketproofError
 from ticketproof.modes import ModeInput, open_mode, resolve
+from ticketproof.modes.base import Mode
+from ticketproof.modes.exported import MANIFEST, Exported, ExportedSuite, read_export
+from ticketproof.modes.fitted.labels import is_named
 from ticketproof.runner import Runner
 from ticketproof.settings import Settings
 from ticketproof.strict import compact
@@ -32,7 +35,8 @@ def to_prediction(answer: Answer, contract: Contract) -> Prediction:
     fields = json.loads(answer.raw)  # the caller's own copy
     if (sure := answer.confidence) is None:
         return Prediction(fields)
-    return Prediction(fields, None, sure.ticket, dict(sure.fields), sure.needs_review is not False)
+    review, unfamiliar = sure.needs_review is not False, UNFAMILIAR in answer.notes
+    return Prediction(fields, None, sure.ticket, dict(sure.fields), review, unfamiliar)
 
 
 class HasSchema(Protocol):
@@ -49,19 +53,31 @@ class Classifier:
         settings: Settings | None = None,
     ) -> None:
         settings = settings or Settings()
-        loaded = suite if isinstance(suite, Suite) else load_suite(suite)
+        loaded = suite if isinstance(suite, Suite) else open_suite(suite)
         self.suite = loaded.with_prompt(settings.prompt)
-        self.mode, function = resolve(mode or ("fitted" if loaded.has("dev") else "constrained"))
+        self.mode, function = resolve(mode or _usual_mode(loaded, settings))
+        if isinstance(loaded, ExportedSuite) and self.mode != (held := loaded.manifest["mode"]):
+            raise TicketproofError(f"{loaded.folder}: holds the mode {held} alone")
         self._lock = threading.Lock()
         self._closed = False
         self._backend = open_backend(settings)
         with ExitStack() as on_failure:
             on_failure.callback(self._backend.close)
-            opened = open_mode(self.mode, self.suite, self._backend, settings, function=function)
+            if isinstance(loaded, ExportedSuite):
+                opened: Mode = Exported(loaded, self._backend, settings)
+            else:
+                opened = open_mode(
+                    self.mode, self.suite, self._backend, settings, function=function
+                )
             self._runner = Runner(opened, use_cache=False)
             self._runner.prepare()
             self.notes, self.batch_size = tuple(self._runner.notes), self._runner.batch_size
             on_failure.pop_all()
+
+    @classmethod
+    def load(cls, folder: str | Path, settings: Settings | None = None) -> Self:
+        """From a folder that `ticketproof export` wrote."""
+        return cls(read_export(Path(folder)), None, settings)
 
     @classmethod
     def from_schema(
@@ -135,6 +151,21 @@ class Classifier:
             return ticket_text(cell for cell in cells if not _is_nan(cell))
         except TypeError as error:
             raise TicketproofError(f"a text column holds no text: {error}") from None
+
+
+def open_suite(location: str | Path) -> Suite:
+    """A suite, or a folder that `export` wrote."""
+    return (
+        read_export(Path(location)) if Path(location, MANIFEST).exists() else load_suite(location)
+    )
+
+
+def _usual_mode(suite: Suite, settings: Settings) -> str:
+    if isinstance(suite, ExportedSuite):
+        return str(suite.manifest["mode"])
+    wants_a_model = settings.model or settings.servers or settings.prompt
+    by_name = is_named(suite.contract) and not wants_a_model
+    return "fitted" if suite.expects_dev or by_name else "constrained"
 
 
 def _is_nan(cell: object) -> bool:

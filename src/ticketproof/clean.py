@@ -13,7 +13,7 @@ from ticketproof.files import cache_folder, sha256
 from ticketproof.reporting.folder import FILES, PREVIOUS, SUMMARY
 
 _DIGEST = re.compile(r"[0-9a-f]{16}")
-_FITTED = re.compile(r"[0-9a-f]{16}\.(safetensors|lock)")
+_FITTED = re.compile(r"[0-9a-f]{16}\.(safetensors|lock)|embeddings-[0-9a-f]{16}\.sqlite(-journal)?")
 _DRAFT = re.compile(r"\.(.+)\.[0-9a-f]{32}\.tmp")  # of a write that was killed
 
 

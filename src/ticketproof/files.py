@@ -21,7 +21,7 @@ from ticketproof.errors import TicketproofError
 PACKAGE = Path(__file__).parent
 MAX_FILE_BYTES = 1 << 30
 _LIBRARIES = ["ticketproof", "torch", "transformers", "tokenizers", "jinja2", "llguidance"]
-_LIBRARIES += ["jsonschema-rs", "numpy", "scipy", "scikit-learn", "text2num"]
+_LIBRARIES += ["jsonschema-rs", "numpy", "scipy", "scikit-learn", "text2num", "dateparser"]
 
 _SLIPS = {
     r"```": "remove the Markdown code fence",

@@ -14,6 +14,7 @@ from ticketproof.answer import Answer
 from ticketproof.errors import TicketproofError, describe
 from ticketproof.files import PACKAGE, cache_folder, digest, library_versions, write_text
 from ticketproof.modes.base import Mode
+from ticketproof.text import tidied
 
 _AFTER_THE_ANSWER = {"cli", "metrics", "plugin", "reporting", "snapshots"}
 
@@ -75,7 +76,7 @@ class Runner:
         key = {"tie": [text, outputs, recorded_dtype]}
         if (tie := self._cache.get(key)) is None:
             self.prepare()
-            tie = bool(self.mode.is_tie(text, recorded, today, recorded_dtype))
+            tie = bool(self.mode.is_tie(tidied(text), recorded, today, recorded_dtype))
             self._cache.put(key, tie)
         return bool(tie)
 
@@ -83,7 +84,7 @@ class Runner:
         self.prepare()
         started = time.perf_counter()
         try:
-            answers = self.mode.answer(texts)
+            answers = self.mode.answer(list(map(tidied, texts)))
         except Exception as error:  # these tickets are errors; the next batch may fare better
             trace = None if isinstance(error, TicketproofError) else traceback.format_exc()
             answers = [replace(Answer.failed(describe(error)), traceback=trace)] * len(texts)

@@ -1,6 +1,8 @@
 """Showing text that a customer or a model wrote, and numbers in words."""
 
 import json
+import re
+import unicodedata
 from collections.abc import Iterable
 
 
@@ -57,3 +59,9 @@ def p_value(p: float) -> str:
 
 def clipped(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[:limit]}… [{len(text):,} characters in all]"
+
+
+def tidied(text: str) -> str:
+    """A ticket as every mode sees it, whether it is measured or served, and on any system."""
+    text = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+    return re.sub(r"\r+\n?", "\n", text) if "\r" in text else text

@@ -8,9 +8,10 @@ import pytest
 from helpers.project import SCHEMA, B, Project
 from helpers.scripted import ScriptedBackend
 
-from ticketproof import runner
+from ticketproof import Classifier, runner
 from ticketproof.files import cache_folder, library_versions
 from ticketproof.modes import open_mode
+from ticketproof.runner import Runner
 from ticketproof.settings import Settings
 from ticketproof.suite import load_suite
 
@@ -122,3 +123,15 @@ def test_a_cached_run_loads_no_model_even_for_a_tie(project):
     again = project.pytest("--ticket-dtype=float32")
     assert (again.status, again.events("prepare"), again.events("tie")) == (0, [], [])
     assert sum(row["tie"] for row in project.rows) == 1
+
+
+def test_a_measured_ticket_is_tidied_as_a_served_one_is():
+    seen = []
+
+    def noting(text):
+        return seen.append(text) or "{}"
+
+    suite, text = load_suite("support"), " Hi\xa0there\r\nbye \n"
+    Classifier(suite, noting).classify(text)
+    Runner(open_mode("noting", suite, None, Settings(), function=noting), False).answer([text])
+    assert seen == ["Hi there\nbye"] * 2

@@ -41,7 +41,8 @@ def _options(
 
 
 for command in (
-    *(run.run, tickets.init, tickets.classify, reports.score, reports.compare),
+    *(run.run, tickets.init, tickets.classify, tickets.add, tickets.audit, tickets.export),
+    *(reports.score, reports.compare),
     *(tools.fetch, tools.inspect, tools.doctor, tools.clean),
 ):
     app.command()(command)

@@ -1,6 +1,9 @@
-"""The commands on your own tickets: make a suite from an export, and label new ones."""
+"""The commands on your own tickets: make a suite, keep it up, and label new tickets with it."""
 
+import json
+import logging
 import shlex
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,6 +15,8 @@ from ticketproof.cli.options import shared
 from ticketproof.errors import TicketproofError
 from ticketproof.settings import Settings
 from ticketproof.text import printable
+
+_Suite = Annotated[str, Argument(metavar="SUITE", help="A folder, or a built-in suite's name.")]
 
 
 def init(
@@ -63,7 +68,7 @@ def init(
 
 
 def classify(
-    suite: Annotated[str, Argument(metavar="SUITE", help="A folder, or a built-in suite's name.")],
+    suite: Annotated[str, Argument(metavar="SUITE", help="A suite, or a folder from export.")],
     source: Annotated[
         Path, Argument(metavar="FILE", help="CSV, TSV, XLSX, JSON or JSON Lines; - for a pipe.")
     ],
@@ -73,7 +78,7 @@ def classify(
     ] = None,
     mode: Annotated[
         str | None,
-        Option(metavar="M", help="A mode, or pkg.mod:fn [fitted, or constrained with no dev]."),
+        Option(metavar="M", help="A mode, or pkg.mod:fn [fitted, where it can]."),
     ] = None,
     model: Annotated[list[str] | None, shared("model")] = None,
     prompt: Annotated[list[str] | None, shared("prompt")] = None,
@@ -88,18 +93,92 @@ def classify(
     sheet: Annotated[str | None, Option(help="As for init.")] = None,
 ) -> None:
     """Label new tickets. After an interruption, the same command resumes."""
+    from ticketproof.api import open_suite
     from ticketproof.data.classify import Job, classify_file
     from ticketproof.data.readers import Export
-    from ticketproof.suite import load_suite
 
+    _show_progress()
     settings = Settings(
         *(_one("model", model), device, dtype, tuple(server or ()), concurrency, retries, timeout),
         prompt=_one("prompt", prompt),
         examples=_one("examples", examples),
     )
     export = Export(source, encoding, sheet)
-    if classify_file(Job(load_suite(suite), export, output, text or (), mode, settings)).failed:
+    if classify_file(Job(open_suite(suite), export, output, text or (), mode, settings)).failed:
         raise typer.Exit(1)
+
+
+def add(
+    suite: _Suite,
+    source: Annotated[Path, Argument(metavar="FILE", help="Labelled rows, as for init.")],
+    to: Annotated[Literal["dev", "test", "calibration"], Option(help="The split.")] = "dev",
+    text: Annotated[
+        list[str] | None, Option(metavar="COL", help="Repeatable [the columns given to init].")
+    ] = None,
+    label: Annotated[
+        list[str] | None, Option(metavar="COL", help="Repeatable [the contract's fields].")
+    ] = None,
+    id_column: Annotated[str | None, Option("--id", metavar="COL", help="The ids.")] = None,
+    keep_unlabelled: Annotated[bool, Option("--keep-unlabelled", help="As for init.")] = False,
+    decimal: Annotated[Literal[".", ","] | None, Option(help="As for init.")] = None,
+    encoding: Annotated[str | None, Option(help="As for init.")] = None,
+    sheet: Annotated[str | None, Option(help="As for init.")] = None,
+) -> None:
+    """Add labelled rows to a suite, such as a reviewed output of classify."""
+    from ticketproof.data.add import add_rows
+    from ticketproof.data.draft import Recipe
+    from ticketproof.data.readers import Export
+    from ticketproof.suite import load_suite
+
+    recipe = Recipe(text or (), label or (), id_column, None, decimal, keep_unlabelled)
+    for line in add_rows(load_suite(suite), Export(source, encoding, sheet), to, recipe):
+        print(printable(line))
+
+
+def audit(
+    suite: _Suite,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    device: options.Device = Settings.device,
+    dtype: options.Dtype = Settings.dtype,
+) -> None:
+    """List dev labels that are probably wrong, and copies across splits."""
+    from ticketproof.data import audit
+    from ticketproof.suite import load_suite
+
+    _show_progress()
+    found = audit.audit(load_suite(suite), Settings(device=device, dtype=dtype))
+    print(
+        json.dumps(asdict(found), indent=2) if as_json else "\n".join(map(printable, found.lines()))
+    )
+
+
+def export(
+    suite: _Suite,
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="A new folder.")],
+    mode: Annotated[str, Option(metavar="M", help="fitted, tfidf or majority.")] = "fitted",
+    device: options.Device = Settings.device,
+    dtype: options.Dtype = Settings.dtype,
+) -> None:
+    """Write the fitted classifier to a folder, without the tickets, for classify and Python."""
+    from ticketproof.backends import open_backend
+    from ticketproof.modes import exported, open_mode, resolve
+    from ticketproof.suite import load_suite
+
+    _show_progress()
+    loaded, settings, (name, function) = (
+        load_suite(suite),
+        Settings(None, device, dtype),
+        resolve(mode),
+    )
+    opened = open_mode(name, loaded, open_backend(settings), settings, function=function)
+    for line in [*exported.export(loaded, opened, output), f"Wrote {output}"]:
+        print(printable(line))
+
+
+def _show_progress() -> None:
+    log = logging.getLogger("ticketproof")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
 
 
 def _one(option: str, values: list[str] | None) -> str | None:

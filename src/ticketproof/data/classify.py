@@ -22,18 +22,21 @@ from ticketproof.data.readers import STANDARD_INPUT, Export, open_bytes
 from ticketproof.data.table import Column, Row, ticket_text
 from ticketproof.errors import TicketproofError
 from ticketproof.files import digest
+from ticketproof.metrics.statistics import Rate
 from ticketproof.modes import ModeInput
 from ticketproof.settings import Settings
 from ticketproof.suite import Suite
-from ticketproof.text import printable
+from ticketproof.text import percent, printable
 
 _LOG_EVERY = 10.0  # seconds
+_DRIFT = 0.1  # of tickets like dev's own, about half this share are taken for unfamiliar
 
 
 @dataclass
 class Tally:
     rows: int = 0
     to_review: int = 0
+    unfamiliar: int = 0
     errors: int = 0
     empty: int = 0  # the errors that are only a row with no text
     first_error: str | None = None
@@ -88,6 +91,11 @@ def classify_file(job: Job) -> Tally:
         f"Wrote {job.output} in mode {classifier.mode}: {tally.rows:,} rows, "
         f"{tally.to_review:,} to review, {tally.errors:,} with an error"
     )
+    if tally.rows and (share := Rate(tally.unfamiliar, tally.rows)).interval[0] > _DRIFT:
+        tell(
+            f"The traffic has drifted from dev: {percent(share.value)} of these tickets are unlike "
+            "any there. Review some, and give them to `ticketproof add`"
+        )
     if tally.first_error:
         tell(f"The first error: {table.source}:{tally.first_error}")
     if tally.errors > tally.empty:
@@ -99,7 +107,7 @@ def _check_output(job: Job, journal: Journal) -> None:
     if job.output.suffix.lower() not in OUTPUTS or job.output.is_dir():
         raise TicketproofError(f"{job.output}: the output must be a .csv or .jsonl file")
     written = [job.output, journal.partial, journal.progress, journal.lock, journal.previous]
-    kept = [job.suite.folder / name for name in ("dev.jsonl", "test.jsonl")]
+    kept = [job.suite.folder / name for name in ("dev.jsonl", "test.jsonl", "calibration.jsonl")]
     inputs = [path.stat() for path in [*kept, job.export.path] if path.exists()]
     if job.export.path == STANDARD_INPUT:
         with suppress(OSError):  # a stream that stands in for it has no descriptor
@@ -128,7 +136,8 @@ def _label(
     }
     for place, prediction in zip(texts, classifier.stream(texts.values()), strict=True):
         row = batch[place]
-        lines[place] = Line(_encode(output.line(row.cells, prediction)), prediction.needs_review)
+        content = _encode(output.line(row.cells, prediction))
+        lines[place] = Line(content, prediction.needs_review, prediction.unfamiliar)
         if not prediction.error:
             answered[place] = lines[place]
             continue
@@ -139,6 +148,7 @@ def _label(
     journal.keep(answered)
     tally.rows += len(batch)
     tally.to_review += sum(line.to_review for line in lines.values())
+    tally.unfamiliar += sum(line.unfamiliar for line in lines.values())
     return [lines[place].content for place in batch]
 
 

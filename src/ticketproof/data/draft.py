@@ -134,7 +134,9 @@ def _field_names(recipe: Recipe) -> list[str]:
         return [tidy(label) for label in recipe.labels]
     known, names = list(recipe.contract.fields), []
     for label in recipe.labels:
-        if not (found := positions(label, known)):
+        if not (
+            found := positions(label, known) or positions(label.removeprefix("predicted_"), known)
+        ):
             raise TicketproofError(
                 f"the schema has no field {compact(label)}, only {compact(known)}"
             )

@@ -48,8 +48,8 @@ def create_suite(
     if not split.test:
         raise TicketproofError(f"{table.source}: all tickets say the same, so none is left to test")
     files = {
-        "dev.jsonl": _as_lines(split.dev),
-        "test.jsonl": _as_lines(split.test),
+        "dev.jsonl": as_lines(split.dev),
+        "test.jsonl": as_lines(split.test),
         "suite.toml": f"text_columns = [{', '.join(map(_quoted, recipe.text))}]\n",
         "schema.json": json.dumps(draft.contract.schema, ensure_ascii=False, indent=2) + "\n",
     }
@@ -60,7 +60,7 @@ def create_suite(
     return [f"Read {table.source} ({table.form})", *describe(draft, split), "", *written]
 
 
-def _as_lines(tickets: Sequence[Ticket]) -> str:
+def as_lines(tickets: Sequence[Ticket]) -> str:
     rows = ({"id": t.id, "text": t.text, "expected": t.expected} for t in tickets)
     return "".join(compact(row) + "\n" for row in rows)
 

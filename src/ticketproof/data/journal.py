@@ -17,13 +17,14 @@ _TABLES = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
     CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT);
-    CREATE TABLE IF NOT EXISTS rows (place INTEGER PRIMARY KEY, content BLOB, to_review INTEGER);
+    CREATE TABLE IF NOT EXISTS rows (place INTEGER PRIMARY KEY, content, to_review, unfamiliar);
 """
 
 
 class Line(NamedTuple):
     content: bytes  # as it stands in the output
     to_review: bool
+    unfamiliar: bool
 
 
 class Journal:
@@ -69,7 +70,7 @@ class Journal:
     def keep(self, lines: Mapping[int, Line]) -> None:
         with self._database:
             rows = ((place, *line) for place, line in lines.items())
-            self._database.executemany("INSERT INTO rows VALUES (?, ?, ?)", rows)
+            self._database.executemany("INSERT INTO rows VALUES (?, ?, ?, ?)", rows)
 
     def finish(self, whole: bool) -> Path | None:
         """Put the output in place, and say where an older one went, which may hold edits."""

@@ -148,7 +148,7 @@ def _words(said: Counter[str], quoted: bool) -> Labels:
     open_ended = len(choices) > _FEW_VALUES and met_once / said.total() > (0.1 if quoted else 0.5)
     if open_ended or len(choices) > MAX_FIELD_VALUES:
         as_written = {text: tidy(text) for text in said}
-        return Labels({"type": "string", "maxLength": 2 * max(map(len, said))}, as_written)
+        return Labels({"type": "string"}, as_written)
     return Labels({"enum": choices}, values)
 
 

@@ -1,6 +1,5 @@
 """An export as named columns and rows, and what its cells say, whichever format it came in."""
 
-import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,10 +8,10 @@ from typing import Any, NamedTuple
 
 from ticketproof.errors import TicketproofError
 from ticketproof.strict import compact
+from ticketproof.text import tidied
 
 ABSENT: Any = object()  # a key that a JSON record does not have, as opposed to a null
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”–—−", "''\"\"---", "\u200b\ufeff")
-_LINE_END = re.compile(r"\r+\n?")
 
 HEADER_WITHIN = 50  # rows from the top
 _LONGEST_NAME = 1000
@@ -37,9 +36,7 @@ def is_blank(cells: Iterable[Any]) -> bool:
 
 def ticket_text(cells: Iterable[Any]) -> str:
     """The text that a mode sees: the same for `init` and `classify`, and on every system."""
-    text = "\n\n".join(filter(None, (as_text(cell).strip() for cell in cells)))
-    text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
-    return _LINE_END.sub("\n", text) if "\r" in text else text
+    return tidied("\n\n".join(filter(None, (as_text(cell).strip() for cell in cells))))
 
 
 def tidy(text: str) -> str:

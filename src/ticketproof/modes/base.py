@@ -24,11 +24,14 @@ class Inputs:
     read_dev: Callable[[], Sequence[Ticket]]
     answers_dev: bool = False  # the texts to come are dev's own, and must not meet their labels
     function: UserFunction | None = None  # the user's own, for the mode that calls it
+    read_calibration: Callable[[], Sequence[Ticket]] = tuple
+    expects_dev: bool = True
 
     @classmethod
     def of(cls, suite: Suite, split: str, function: UserFunction | None = None) -> Self:
-        limits = suite.token_limit, suite.options.precision
-        return cls(suite.contract, suite.prompt, *limits, suite.learnable, split == "dev", function)
+        given = suite.contract, suite.prompt, suite.token_limit, suite.options.precision
+        dev = suite.learnable, split == "dev"
+        return cls(*given, *dev, function, suite.calibration, suite.expects_dev)
 
 
 class Mode(ABC):

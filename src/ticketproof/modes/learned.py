@@ -17,6 +17,7 @@ from ticketproof.suite import Ticket
 
 DEV_FOLDS = 5
 Model = TypeVar("Model")
+Stored = TypeVar("Stored")
 
 
 class Learned(Mode, Generic[Model]):
@@ -62,15 +63,18 @@ class Learned(Mode, Generic[Model]):
             answers.update(zip(group, part, strict=True))
         return [answers[position] for position in range(len(texts))]
 
+    def encoders_of(self, model: Model) -> Sequence[str]:
+        return ()
+
     def fold(self, text: str) -> int:
         return self._folds.get(text_key(text), 0)
 
     def stored(
         self,
-        kind: type[Model],
-        fit: Callable[[Sequence[Ticket]], Model],
+        kind: type[Stored],
+        fit: Callable[[Sequence[Ticket]], Stored],
         splits: Sequence[Sequence[Ticket]],
-    ) -> list[Model]:
+    ) -> list[Stored]:
         from ticketproof.modes.fitted.storage import fit_once
 
         who = self.identity()

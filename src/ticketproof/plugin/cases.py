@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import logging
 import sys
 from collections import defaultdict
 from collections.abc import Generator, Iterator
@@ -217,6 +218,7 @@ class Cases:
         else:
             with as_usage_error():
                 Collector.of(self.config).expect(specs)
+            _Progress(self.config)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
@@ -280,6 +282,24 @@ class Cases:
         numbers = {task: number for number, task in enumerate(sizes)}
         for item, (task, place) in tests:
             workers.group(item, f"{numbers[task]}-{place // sizes[task]}")
+
+
+class _Progress(logging.Handler):
+    """Shows how a long fit is getting on, which pytest would capture."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        super().__init__()
+        self._plugin, log = config.pluginmanager.get_plugin, logging.getLogger("ticketproof")
+        log.setLevel(logging.INFO)
+        log.addHandler(self)
+        config.add_cleanup(lambda: log.removeHandler(self))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (capture := self._plugin("capturemanager")) and (
+            out := self._plugin("terminalreporter")
+        ):
+            with capture.global_and_fixture_disabled():
+                out.write_line(record.getMessage())
 
 
 def _parameter_of(item: pytest.Item) -> _Parameter | None:

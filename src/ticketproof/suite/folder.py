@@ -16,6 +16,7 @@ from ticketproof.suite.contract import Contract, check_schema, read_contract
 from ticketproof.suite.prompt import build_prompt
 from ticketproof.suite.scoring import Scoring
 from ticketproof.suite.tickets import Ticket, copy_key, read_tickets
+from ticketproof.text import tidied
 
 DEFAULT_TOKEN_LIMIT = 128
 MAX_DEFAULT_TOKEN_LIMIT = 4096  # a huge maxLength must not let `free` ramble for hours
@@ -116,6 +117,27 @@ class Suite:
         return tickets
 
     @property
+    def expects_dev(self) -> bool:
+        """It has dev tickets or, like every suite that `init` makes, has had them."""
+        if (path := self.folder / "dev.jsonl").is_file():
+            return path.stat().st_size > 0
+        return bool(self.options.text_columns)
+
+    def calibration(self) -> tuple[Ticket, ...]:
+        """Live tickets that set the threshold, less any copy of a dev or test ticket."""
+        if not self.has("calibration"):
+            return ()
+        splits = (
+            read_tickets(self.folder / f"{s}.jsonl", self.contract)
+            for s in ("dev", "test")
+            if self.has(s)
+        )
+        taken = {copy_key(ticket.text) for tickets in splits for ticket in tickets}
+        distinct = {copy_key(ticket.text): ticket for ticket in self.read("calibration")}
+        kept = (ticket for key, ticket in distinct.items() if key not in taken)
+        return tuple(replace(ticket, text=tidied(ticket.text)) for ticket in kept)
+
+    @property
     def dev_copies(self) -> int:
         with suppress(TicketproofError):  # a mode that needs dev says what is wrong with it
             return self._dev[1]
@@ -126,7 +148,7 @@ class Suite:
         dev, path = self.read("dev"), self.folder / "test.jsonl"
         test = read_tickets(path, self.contract) if self.has("test") else ()
         tested = {copy_key(ticket.text) for ticket in test}
-        kept = tuple(ticket for ticket in dev if copy_key(ticket.text) not in tested)
+        kept = tuple(replace(t, text=tidied(t.text)) for t in dev if copy_key(t.text) not in tested)
         return kept, len(dev) - len(kept)
 
     def hashes(self, tickets: Sequence[Ticket]) -> dict[str, str]:
@@ -183,6 +205,10 @@ class _InMemory(Suite):
 
     def has(self, split: str) -> bool:
         return split == "dev" and bool(self.examples)
+
+    @property
+    def expects_dev(self) -> bool:
+        return bool(self.examples)
 
     def read(self, split: str) -> tuple[Ticket, ...]:
         if not self.has(split):

@@ -190,7 +190,7 @@ def test_odd_tickets_get_the_answer_that_they_get_alone(shop):
         [alone] = mode.answer([text])
         assert suite.contract.fits(json.loads(alone.raw))
         assert alone.confidence.ticket == pytest.approx(answer.confidence.ticket, abs=1e-3)
-    assert together[3].notes == ("only the first 30,000 characters were read",)
+    assert "only the first 30,000 characters were read" in together[3].notes
 
 
 @pytest.mark.slow

@@ -24,10 +24,13 @@ def numbers(text, language="en"):
         ("£1,234.50, or 24.57€.", "en", {1234.5, 24.57}),
         ("1.250 and 1,250 and 0,125", "en", {1.25, 1250, 0.125}),
         ("1.250 und 1.234,50 und 1,250", "de", {1250, 1234.5, 1.25}),
-        ("2\u202f500 € ou 25e", "fr", {2, 500, 2500, 25}),
+        ("2\u202f500 € ou 25e", "fr", {2500, 25}),
         ("CHF 12'000", "de", {12000}),
         ("Twenty-one kids, zero pets, the 3rd", "en", {21, 0, 3}),
-        ("3 thousand or 5k", "en", {3, 1000, 3000, 5, 5000}),
+        ("3 thousand or 5k", "en", {3000, 5000}),
+        ("$.89, $1.5M and Rs 2,25,000", "en", {0.89, 1_500_000, 225_000}),
+        ("40 000 euros", "en", {40_000}),
+        ("room 12 150 euros", "en", {12, 150, 12_150}),
         ("quatre-vingt-douze euros, two", "fr", {92, 2}),
         ("-5, 6-7, 8 - 9 and −2", "en", {-5, 5, 6, 7, 8, 9, 2, -2}),
         ("退款300元", "en", {300}),
@@ -62,10 +65,12 @@ def test_the_closed_form_equals_really_leaving_one_out():
     torch.manual_seed(0)
     rows = [Encoded(f"text {n**3}", torch.randn(2, 8), [], torch.empty(0)) for n in range(9)]
     targets = torch.eye(3).repeat(3, 1)
-    shard, held_out = Shard.fit(rows, targets)
+    shard, held_out, unseen = Shard.fit(rows, targets, torch.arange(9) % 3)
     for head, gram in enumerate(next(shard.support.kernels(rows))):
-        solved = torch.linalg.solve(gram[1:, 1:] + RIDGE * torch.eye(8), targets[1:])
-        assert torch.allclose(held_out[0, :, head], gram[0, 1:] @ solved, atol=1e-4)
+        for scores, kept in ((held_out, list(range(1, 9))), (unseen, [1, 2, 4, 5, 7, 8])):
+            system = gram[kept][:, kept] + RIDGE * torch.eye(len(kept))
+            solved = torch.linalg.solve(system, targets[kept])
+            assert torch.allclose(scores[0, :, head], gram[0, kept] @ solved, atol=1e-4)
 
 
 def test_a_pair_that_dev_never_has_loses_a_close_call():
@@ -97,8 +102,15 @@ def test_the_threshold_seldom_misses_the_precision():
         least = threshold(levels.tolist(), (dice.random(500) < levels).tolist(), 0.95)
         found += least is not None
         misses += least is not None and (1 + least) / 2 < 0.95
-    assert found > 100
-    assert misses <= 20
+    assert found > 70
+    assert misses <= 10
+
+
+def test_confidences_that_say_nothing_certify_too_low_a_precision_at_the_stated_risk():
+    dice = np.random.default_rng(0)
+    trials = [(dice.uniform(0.9, 1, 1000), dice.random(1000) < 0.949) for _ in range(400)]
+    shown = [threshold(levels.tolist(), right.tolist(), 0.95) for levels, right in trials]
+    assert sum(least is not None for least in shown) <= 0.05 * len(trials)
 
 
 class TestStorage:

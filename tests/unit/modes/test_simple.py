@@ -59,7 +59,7 @@ def test_tfidf_copes_with_empty_tickets(shop):
 @pytest.mark.parametrize("name", LEARNING_MODES)
 def test_a_suite_without_dev_is_refused(shop, name):
     with pytest.raises(TicketproofError, match=rf"dev\.jsonl.*the mode {name} learns"):
-        ready(name, shop.suite(TOPIC, [], topic_rows(3)))
+        ready(name, shop.suite(TOPIC | {"amount": {"type": "number"}}, []))
 
 
 @pytest.mark.parametrize("name", LEARNING_MODES)

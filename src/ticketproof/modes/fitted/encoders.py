@@ -31,6 +31,7 @@ class Encoded:
 
 
 Encode = Callable[[Sequence[str], bool], list[Encoded]]
+Encoders = Callable[[str], Encode]  # by name
 
 
 class Encoder:
@@ -86,20 +87,6 @@ class Encoder:
             states = torch.stack([layers[2 * len(layers) // 3], layers[-1]], dim=2).cpu().float()
             for index, row in zip(batch, states, strict=True):
                 yield index, row[: len(ids[index])]
-
-
-class Memory:
-    """An encoder that is loaded when first needed, and reads no text twice."""
-
-    def __init__(self, load: Callable[[], Encoder]) -> None:
-        self._load = load
-        self._known: dict[bool, dict[str, Encoded]] = {True: {}, False: {}}
-
-    def encode(self, texts: Sequence[str], with_words: bool) -> list[Encoded]:
-        known = self._known[with_words]
-        if new := [text for text in texts if text not in known]:
-            known.update(zip(new, self._load().encode(new, with_words), strict=True))
-        return [known[text] for text in texts]
 
 
 def _word_states(states: Tensor, windows: list[Encoding], words: list[Span]) -> Tensor:

@@ -58,20 +58,32 @@ class Shard:
     coefficients: Tensor  # [head, text, label]
 
     @classmethod
-    def fit(cls, rows: Sequence[Encoded], targets: Tensor) -> tuple[Self, Tensor]:
+    def fit(
+        cls,
+        rows: Sequence[Encoded],
+        targets: Tensor,
+        groups: Tensor | None = None,
+        ridge: float = RIDGE,
+    ) -> tuple[Self, Tensor, Tensor]:
+        """With each text's scores without itself, and without its whole group, if it has one."""
         support = Support.of(rows)
         grams = torch.empty(len(KERNELS), len(rows), len(rows))
         parts = grams.split(_QUERIES_AT_ONCE, dim=1)
         for part, kernels in zip(parts, support.kernels(rows), strict=True):
             part.copy_(kernels)
-        coefficients, held_out = [], []
+        coefficients, held_out, unseen = [], [], []
+        members = [] if groups is None else [groups == g for g in groups[groups >= 0].unique()]
         for gram in grams:
-            gram.diagonal().add_(RIDGE)
+            gram.diagonal().add_(ridge)
             inverse = torch.cholesky_inverse(gram.copy_(torch.linalg.cholesky(gram)))
             coefficients.append(inverse @ targets)
             held_out.append(targets - coefficients[-1] / inverse.diagonal()[:, None])
+            unseen.append(held_out[-1].clone())
+            for own in (mask.nonzero()[:, 0] for mask in members):
+                block = inverse[own[:, None], own]
+                unseen[-1][own] = targets[own] - torch.linalg.solve(block, coefficients[-1][own])
             del inverse
-        return cls(support, torch.stack(coefficients)), torch.stack(held_out, dim=2)
+        return cls(support, torch.stack(coefficients)), torch.dstack(held_out), torch.dstack(unseen)
 
     def scores(self, queries: Sequence[Encoded]) -> Tensor:
         parts = [kernels @ self.coefficients for kernels in self.support.kernels(queries)]
@@ -83,21 +95,25 @@ class KernelHeads:
     shards: list[Shard]
 
     @classmethod
-    def fit(cls, rows: Sequence[Encoded], targets: Tensor, names: int) -> tuple[Self, Tensor]:
-        """The heads, and the scores of the first shard's tickets, each without its own label.
+    def fit(
+        cls, rows: Sequence[Encoded], targets: Tensor, names: int, groups: Tensor
+    ) -> tuple[Self, Tensor, Tensor]:
+        """The heads, and the first shard's tickets' scores: without each, and without its group.
 
         The last `names` rows are the labels' names, which every shard learns.
         """
         tickets, extra = torch.arange(len(rows)).split([len(rows) - names, names])
         parts = tickets.tensor_split(-(-len(tickets) // SHARD_SIZE))
         shards: list[Shard] = []
-        scores = []
+        scores, unseen = [], []
         for part in parts:
             chosen = torch.cat([part, extra])
-            shard, own = Shard.fit([rows[i] for i in chosen.tolist()], targets[chosen].float())
+            texts, grouped = [rows[i] for i in chosen.tolist()], None if shards else groups[chosen]
+            shard, own, without = Shard.fit(texts, targets[chosen].float(), grouped)
             scores.append(shard.scores(rows[: len(parts[0])]) if shards else own[: len(part)])
+            unseen += [] if shards else [without[: len(part)]]
             shards.append(shard)
-        return cls(shards), torch.stack(scores).mean(0)
+        return cls(shards), torch.stack(scores).mean(0), unseen[0]
 
     def scores(self, queries: Sequence[Encoded]) -> Tensor:
         """[query, label, head]: near 1 for the right label, and near 0 for the others."""

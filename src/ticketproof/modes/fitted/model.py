@@ -2,20 +2,22 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from torch import Tensor
 
-from ticketproof.answer import Answer, Confidence
+from ticketproof.answer import UNFAMILIAR, Answer, Confidence
 from ticketproof.backends import Backend, Request
-from ticketproof.modes.fitted.encoders import Encoder
+from ticketproof.modes.fitted.encoders import Encode
 from ticketproof.modes.fitted.heads import Heads
 from ticketproof.modes.fitted.labels import labels_of, nearest_fitting
-from ticketproof.modes.fitted.scores import Calibration, Options
+from ticketproof.modes.fitted.novelty import Novelty
+from ticketproof.modes.fitted.replies import own_words
+from ticketproof.modes.fitted.scores import Calibration, Options, Scores
 from ticketproof.modes.fitted.targets import EMPTY, OTHER
 from ticketproof.modes.fitted.words import MAX_CHARACTERS, readable
 from ticketproof.suite import Contract
@@ -29,12 +31,22 @@ EXAMPLES = 8
 MAX_EXAMPLE_CHARACTERS = 4000  # of all the examples of a ticket together
 
 _CUT = f"only the first {MAX_CHARACTERS:,} characters were read"
+_PARTLY_READ = "a value may have been read only in part, or is ambiguous"
+REASONS = (_CUT, _PARTLY_READ, UNFAMILIAR)  # for review, whatever the confidence
 
 
 @dataclass(frozen=True)
 class JointDecoder:
     rows: list[list[str]]  # dev's labels
     listed: list[bool]  # of a field that is not a list, it only counts whether it has a value
+
+    @classmethod
+    def of(cls, rows: Iterable[Sequence[str]], listed: list[bool]) -> Self:
+        """Without the open fields' values, which are the customers' own."""
+        return cls(
+            [[x if listed[i] or x in EMPTY else OTHER for i, x in enumerate(r)] for r in rows],
+            listed,
+        )
 
     def choose(self, options: Sequence[Options]) -> tuple[str, ...]:
         """The labels of the likeliest whole answer."""
@@ -127,6 +139,18 @@ class Calibrator:
     fields: list[Calibration]
     ticket: Calibration
     threshold: float | None
+    live: Calibration | None = None  # a last step, from calibration.jsonl
+
+
+class Weighed(NamedTuple):
+    """All that is known of a ticket before its answer is chosen."""
+
+    text: str  # the part that was read
+    options: Sequence[Options]  # for each field
+    said: Answer | None  # by the language model
+    barred: bool  # a reader's first choice breaks the contract
+    nearest: float
+    familiarity: float
 
 
 @dataclass(frozen=True)
@@ -139,51 +163,81 @@ class FittedModel:
     known: list[Mapping[str, Any]]  # dev's different answers
     examples: list[list[str]]  # for the language model, if any field asks it
     notes: list[str]
+    novelty: Novelty | None = None
+    own_words: bool = False  # quoted replies and signatures are left out
 
     def answer(
-        self, texts: Sequence[str], contract: Contract, encoder: Encoder, model: LanguageModel
+        self, texts: Sequence[str], contract: Contract, encode: Encode, model: LanguageModel
     ) -> list[Answer]:
-        answers, weighed = [], self.options(texts, contract, encoder, model)
-        for text, (options, said) in zip(texts, weighed, strict=True):
-            if said and not votes_of(said, contract):  # its failure is the ticket's, as it is
-                doubt = Confidence(0.0, dict.fromkeys(contract.fields, 0.0), True, True)
-                answers.append(replace(said, confidence=doubt, seconds=None))
-                continue
-            value = nearest_fitting(self.pairs.choose(options), self.known, contract)
-            cut = len(text) > MAX_CHARACTERS
-            confidence = self._confidence(chances(value, options, contract), contract, cut)
-            answer = replace(
-                said or Answer("", "eos"), raw=contract.render(value), token_ids=None, seconds=None
-            )
-            answers.append(
-                replace(answer, confidence=confidence, notes=answer.notes + (_CUT,) * cut)
-            )
-        return answers
+        weighed = self.weigh(texts, contract, encode, model)
+        return [
+            self._answer(each, len(text) > MAX_CHARACTERS, contract)
+            for text, each in zip(texts, weighed, strict=True)
+        ]
 
-    def options(
-        self, texts: Sequence[str], contract: Contract, encoder: Encoder, model: LanguageModel
-    ) -> list[tuple[Sequence[Options], Answer | None]]:
-        """For each text, the options of each field, and what the language model said."""
-        encoded = encoder.encode(list(map(readable, texts)), self.heads.center is not None)
-        field_scores = self.heads.field_scores(encoded, contract)
+    def weigh(
+        self, texts: Sequence[str], contract: Contract, encode: Encode, model: LanguageModel
+    ) -> list[Weighed]:
+        texts = [own_words(text) if self.own_words else text for text in map(readable, texts)]
+        encoded = encode(texts, self.heads.center is not None)
+        field_scores, best = self.heads.score(encoded, contract)
         said: Sequence[Answer | None] = [None] * len(texts)
         if self.examples:
             said = asked = model.ask(texts, self.heads.kernels.similarities(encoded), self.examples)
             votes = [votes_of(answer, contract) or [OTHER] * len(field_scores) for answer in asked]
             for index, column in enumerate(zip(*votes, strict=True)):
-                if self.field_weights[index].asks:
-                    field_scores[index] = field_scores[index].with_votes(column)
+                if self.field_weights[index].asks and isinstance(
+                    own := field_scores[index], Scores
+                ):
+                    field_scores[index] = own.with_votes(column)
         columns = [
             b.options(w.weights) for b, w in zip(field_scores, self.field_weights, strict=True)
         ]
-        return list(zip(zip(*columns, strict=True), said, strict=True))
+        readers = [each.barred for each in field_scores if isinstance(each, Scores) and each.barred]
+        barred = [any(reader[place] for reader in readers) for place in range(len(texts))]
+        nearest = self.novelty.nearest(encoded) if self.novelty else best[:, 0]
+        familiarity = nearest + best[:, (self.novelty and self.novelty.field) or 0]
+        options = zip(*columns, strict=True)
+        return list(
+            map(Weighed, texts, options, said, barred, nearest.tolist(), familiarity.tolist())
+        )
 
-    def _confidence(self, own: list[float], contract: Contract, cut: bool) -> Confidence:
-        calibrator = self.calibrator
-        ticket = calibrator.ticket(math.prod(own))
-        fields = [max(ticket, each(p)) for each, p in zip(calibrator.fields, own, strict=True)]
-        review = cut or calibrator.threshold is None or ticket < calibrator.threshold
-        return Confidence(ticket, dict(zip(contract.fields, fields, strict=True)), True, review)
+    def _answer(self, ticket: Weighed, cut: bool, contract: Contract) -> Answer:
+        if (said := ticket.said) and not votes_of(said, contract):  # its failure is the ticket's
+            doubt = Confidence(0.0, dict.fromkeys(contract.fields, 0.0), True, True)
+            return replace(said, confidence=doubt, seconds=None)
+        value = nearest_fitting(self.pairs.choose(ticket.options), self.known, contract)
+        own = dict(zip(contract.fields, chances(value, ticket.options, contract), strict=True))
+        calibrator, reasons = self.calibrator, [_CUT] * cut
+        whole = calibrator.ticket(math.prod(own[name] for name in contract.scored))
+        fields = {
+            name: max(whole, each(own[name]))
+            for name, each in zip(own, calibrator.fields, strict=True)
+        }
+        if ticket.barred or self._doubts(ticket.text, labels_of(value, contract)):
+            reasons.append(_PARTLY_READ)
+        if (novelty := self.novelty) and ticket.nearest < novelty.least:
+            reasons.append(UNFAMILIAR)
+        if novelty and novelty.field is not None:
+            name, known = (
+                list(own)[novelty.field],
+                novelty.has_label(ticket.familiarity, novelty.share),
+            )
+            if novelty.fits_no_label(ticket.familiarity, fields[name]):
+                reasons.append(UNFAMILIAR)
+                if novelty.nullable and contract.fits(nulled := {**value, name: None}):
+                    value, known = nulled, (1 - known) / fields[name]
+            whole, fields[name] = whole * known, fields[name] * known
+        whole = calibrator.live(whole) if calibrator.live else whole
+        review = bool(reasons) or calibrator.threshold is None or whole < calibrator.threshold
+        answer = replace(said or Answer("", "eos"), raw=contract.render(value), token_ids=None)
+        confidence = Confidence(whole, {n: max(whole, p) for n, p in fields.items()}, True, review)
+        notes = (*answer.notes, *dict.fromkeys(reasons))
+        return replace(answer, confidence=confidence, notes=notes, seconds=None)
+
+    def _doubts(self, text: str, labels: Sequence[str]) -> bool:
+        finders = (field.target.finder for field in self.heads.fields)
+        return any(f and f.doubts(text, label) for f, label in zip(finders, labels, strict=True))
 
 
 def chances(

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.special import expit
-from scipy.stats import binom
+from scipy.stats import binom, poisson
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
@@ -19,7 +19,7 @@ from ticketproof.modes.fitted.targets import OTHER, STATED
 IMPOSSIBLE = -1e4  # a log-probability; -inf would give gradients that are not numbers
 
 MENTIONS = 5  # the best of a ticket's mentions, which stand in for the class STATED
-_OPTIONS = 6
+OPTIONS = 6
 Options = dict[str, float]  # the likeliest labels with their probabilities, best first
 
 RISK = 0.05  # of an accepted set that only looks precise enough
@@ -49,26 +49,42 @@ def logsumexp_by(owners: Tensor, values: Tensor, count: int) -> Tensor:
     return peaks + sums.clamp(min=0.5).log()  # only an empty sum is below 1
 
 
+class Found(NamedTuple):
+    """What a reader finds in a ticket."""
+
+    scores: Mapping[str, float]  # of its best mentions
+    barred: bool  # its first choice was one that the contract forbids, such as too long a string
+
+
 @dataclass(frozen=True)
 class Scores:
     labels: NDArray[Any]  # [ticket, candidate]; STATED marks an unused place
     table: Tensor  # [ticket, candidate, head]
+    barred: Sequence[bool] = ()  # for each ticket, if there is a reader
+    other: int | None = None  # the place of the class OTHER
+
+    def __len__(self) -> int:
+        return len(self.table)
 
     @classmethod
-    def of(
-        cls, classes: list[str], scores: Tensor, found: Sequence[Mapping[str, float]] | None
-    ) -> Self:
+    def of(cls, classes: list[str], scores: Tensor, found: Sequence[Found] | None) -> Self:
         """`scores` are for the classes; `found` has the reader's scores for the mentions."""
         labels = np.tile(np.array(classes, dtype=object), (len(scores), 1))
+        other = classes.index(OTHER) if OTHER in classes else None
         if found is None:
-            return cls(labels, scores)
+            return cls(labels, scores, (), other)
         last = len(classes) - 1
         columns = [*range(last), *[last] * MENTIONS]
         labels, read = labels[:, columns], torch.zeros(len(scores), len(columns), 1)
         for row, mentions in enumerate(found):
-            for column, (label, score) in enumerate(mentions.items(), last):
+            for column, (label, score) in enumerate(mentions.scores.items(), last):
                 labels[row, column], read[row, column] = label, score
-        return cls(labels, torch.cat([scores[:, columns], read], dim=2))
+        return cls(
+            labels,
+            torch.cat([scores[:, columns], read], dim=2),
+            [each.barred for each in found],
+            other,
+        )
 
     def with_votes(self, votes: Sequence[str]) -> "Scores":
         """The first tickets, with a language model's labels. A new one takes OTHER's place."""
@@ -76,13 +92,14 @@ class Scores:
         new = ~(labels == voted).any(1, keepdims=True)
         labels = np.where(new & (labels == OTHER), voted, labels)
         marks = torch.from_numpy((labels == voted) & (voted != OTHER))
-        return Scores(labels, torch.cat([self.table[: len(votes)], marks[:, :, None]], dim=2))
+        table = torch.cat([self.table[: len(votes)], marks[:, :, None]], dim=2)
+        return replace(self, labels=labels, table=table)
 
-    def weigh(self, truths: Sequence[str], usual: Tensor, classes: list[str]) -> Tensor:
+    def weigh(self, truths: Sequence[str], usual: Tensor) -> Tensor:
         """The heads' weights that make `truths` likeliest. They are positive, and near `usual`."""
         right = self.labels == np.array(truths[: len(self.labels)], dtype=object)[:, None]
-        if OTHER in classes:
-            right[:, classes.index(OTHER)] |= ~right.any(1)
+        if self.other is not None:
+            right[:, self.other] |= ~right.any(1)
         rows = right.any(1)
         known, wrong = Scores(self.labels[rows], self.table[rows]), torch.from_numpy(~right[rows])
 
@@ -93,7 +110,7 @@ class Scores:
         return usual * minimize(loss, torch.zeros_like(usual)).exp()
 
     def options(self, weights: Tensor) -> list[Options]:
-        top = self._log_probabilities(weights).topk(min(_OPTIONS + 1, self.table.shape[1]))
+        top = self._log_probabilities(weights).topk(min(OPTIONS + 1, self.table.shape[1]))
         labels = np.take_along_axis(self.labels, top.indices.numpy(), axis=1)
         return list(map(_merged, labels, top.values.exp().tolist()))
 
@@ -141,12 +158,28 @@ class Calibration:
 def threshold(
     confidences: Sequence[float], right: Sequence[bool], precision: float
 ) -> float | None:
-    """The least confidence above which an exact binomial test shows `precision`, if any."""
+    """The least confidence above which exact binomial tests show `precision`, if any.
+
+    Cut-offs are tested in a fixed order, from strict to lax, until one fails, so that all the tests
+    together have the risk of one. The first is the likeliest to pass, by the confidences.
+    """
+    if not confidences:
+        return None
     order = np.argsort(confidences)[::-1]
-    levels, errors = np.array(confidences)[order], np.cumsum(~np.array(right)[order])
-    shown = binom.cdf(errors, np.arange(1, len(order) + 1), 1 - precision) <= RISK
-    shown[:-1] &= levels[:-1] > levels[1:]  # equal confidences are accepted together
-    return float(levels[shown][-1]) if shown.any() else None
+    levels, errors = np.array(confidences)[order], np.cumsum(~np.array(right, bool)[order])
+    sizes = np.flatnonzero(np.diff(levels, append=-1) < 0) + 1  # equal ones are accepted together
+    allowed = binom.ppf(RISK + 1e-12, sizes, 1 - precision) - 1  # errors that still show it
+    # A test is likeliest to pass at the least size that allows one more error.
+    tested = (allowed >= 0) & ((np.diff(allowed, prepend=-1) > 0) | (sizes == len(levels)))
+    if not tested.any():
+        return None
+    sizes, allowed = sizes[tested], allowed[tested]
+    start, shown = poisson.cdf(allowed, np.cumsum(1 - levels)[sizes - 1]).argmax(), None
+    for size, most in zip(sizes[start:], allowed[start:], strict=True):
+        if errors[size - 1] > most:
+            break
+        shown = float(levels[size - 1])
+    return shown
 
 
 def _logit(probability: float) -> float:

@@ -1,4 +1,7 @@
-"""Fitted files: dataclasses of plain data and arrays, as safetensors. Nothing is pickled."""
+"""Fitted files: dataclasses of plain data and arrays, as safetensors. Nothing is pickled.
+
+Fields are stored by their places, so a new one comes last and has a default.
+"""
 
 import json
 from collections.abc import Callable, Sequence
@@ -16,7 +19,7 @@ from safetensors.numpy import load_file, save_file
 from ticketproof.errors import TicketproofError
 from ticketproof.files import cache_folder, replacing
 
-FORMAT = 1
+FORMAT = 2
 T = TypeVar("T")
 
 
@@ -69,6 +72,8 @@ def load(path: Path, kind: type[T]) -> list[T]:
         if origin is list:
             return [build(item, parameters[0]) for item in part]
         if isinstance(hint, type) and is_dataclass(hint):
+            if outline["format"] == 1 and hasattr(hint, "from_format_1"):
+                return hint.from_format_1(part[0], arrays[part[1]])
             return hint(*map(build, part, get_type_hints(hint).values()))
         return part
 

@@ -15,6 +15,7 @@ from ticketproof.modes.fitted.heads import FieldHeads
 from ticketproof.modes.fitted.labels import ABSENT, listed_labels
 from ticketproof.modes.fitted.model import FieldWeights, votes_of
 from ticketproof.modes.fitted.scores import RISK, Options, Scores
+from ticketproof.modes.fitted.tags import TagScores
 from ticketproof.modes.fitted.targets import OTHER
 from ticketproof.suite import Contract
 from ticketproof.text import some
@@ -31,20 +32,25 @@ class Validation:
     """A field's held-out scores, weighed."""
 
     heads: FieldHeads
-    scores: Scores
+    scores: Scores | TagScores
     truths: Sequence[str]
     field_weights: FieldWeights
 
     @classmethod
     def of(
-        cls, heads: FieldHeads, scores: Scores, truths: Sequence[str], asks: bool = False
+        cls,
+        heads: FieldHeads,
+        scores: Scores | TagScores,
+        truths: Sequence[str],
+        asks: bool = False,
     ) -> Self:
         usual = torch.tensor([*heads.usual_weights(), *[_USUAL_VOTE] * asks])
-        truths = truths[: len(scores.labels)]
-        weights = scores.weigh(truths, usual, heads.target.classes)
+        truths = truths[: len(scores)]
+        weights = scores.weigh(truths, usual)
         return cls(heads, scores, truths, FieldWeights(weights, asks))
 
     def with_votes(self, votes: Sequence[str]) -> Self:
+        assert isinstance(self.scores, Scores)
         return self.of(self.heads, self.scores.with_votes(votes), self.truths, asks=True)
 
     @cached_property
@@ -63,6 +69,7 @@ class Validation:
     @cached_property
     def out_of_reach(self) -> bool:
         """Whether so many values are no candidate that only a language model can write them."""
+        assert isinstance(self.scores, Scores)
         rows = zip(self.truths, self.scores.labels, strict=True)
         return sum(truth not in labels for truth, labels in rows) >= len(self.truths) / 4
 
@@ -91,7 +98,8 @@ def try_language_model(
     ):
         if size > len(answers):
             answers += ask(len(answers), min(size, CALIBRATION_TICKETS))
-        kept = [i for i, c in enumerate(validations) if c.out_of_reach or c.gain(column(i)) > 0]
+        votable = {i: c for i, c in enumerate(validations) if not c.heads.target.tags}
+        kept = [i for i, c in votable.items() if c.out_of_reach or c.gain(column(i)) > 0]
     if dropped := [names[index] for index in tried if index not in kept]:
         notes.append(f"The language model was tried, and did not help: {', '.join(dropped)}.")
     if failures := sum(not votes_of(answer, contract) for answer in answers):
@@ -99,10 +107,13 @@ def try_language_model(
     return [c.with_votes(column(i)) if i in kept else c for i, c in enumerate(validations)], notes
 
 
-def field_notes(validation: Validation, seen: Sequence[str], contract: Contract) -> Iterator[str]:
-    """`seen` holds the field's labels in dev."""
+def field_notes(
+    validation: Validation, seen: Sequence[str], contract: Contract, nulled: bool
+) -> Iterator[str]:
+    """`seen` holds the field's labels in dev. `nulled`: it is null for a ticket that fits none."""
     target, right, asks = validation.heads.target, validation.right, validation.field_weights.asks
-    methods = ["a classifier", *["a reader of the ticket's values"] * bool(validation.heads.reader)]
+    methods = ["a classifier" + " for each tag" * bool(target.tags)]
+    methods += ["a reader of the ticket's values"] * bool(validation.heads.reader)
     methods += ["the language model with examples"] * asks
     yield (
         f"{target.name}: {' and '.join(methods)}; "
@@ -112,7 +123,8 @@ def field_notes(validation: Validation, seen: Sequence[str], contract: Contract)
     described = {classes[code] for code in target.descriptions(contract).values()}
     if lacking := [label for label in listed if label not in in_dev and label in described]:
         yield f"{target.name}: known only by name, since dev has no example: {some(lacking)}."
-    learned = described | in_dev.intersection(classes)
+    learned = described | (in_dev if target.finder else in_dev.intersection(classes))
+    learned |= {"null"} if nulled else set()
     if not asks and (lost := [label for label in listed if label not in learned | {ABSENT}]):
         unless = ", unless a ticket spells them out" * bool(target.finder)
         yield f"{target.name}: unreachable for want of dev tickets{unless}: {some(lost)}."
@@ -122,13 +134,12 @@ def threshold_note(
     least: float | None, confidences: Sequence[float], exact: Sequence[bool], precision: float
 ) -> str:
     wanted = f"{100 * precision:g}% precision"
-    held_out = f"Of {len(exact):,} held-out dev tickets, {sum(exact):,} are exact."
     if least is None:
         needed = math.ceil(math.log(RISK) / math.log(precision))
-        few = f" Showing it takes at least {needed:,}." * (sum(exact) < needed)
-        return f"{held_out} No threshold reaches {wanted}, so every ticket needs review.{few}"
+        few = f" Showing it takes at least {needed:,} exact ones." * (sum(exact) < needed)
+        return f"No threshold reaches {wanted}, so every ticket needs review.{few}"
     accepted = [right for c, right in zip(confidences, exact, strict=True) if c >= least]
     return (
-        f"{held_out} For {wanted}, a ticket needs review below a confidence of {least:.3f}: "
+        f"For {wanted}, a ticket needs review below a confidence of {least:.3f}: "
         f"that accepts {len(accepted):,} of them, and {sum(accepted):,} of those are exact."
     )

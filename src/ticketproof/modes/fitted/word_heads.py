@@ -19,6 +19,7 @@ from ticketproof.modes.fitted.words import Mention
 
 FOLDS = 5
 PENALTY = 0.003
+_RARE = -6.0  # the log-odds that one word brings a tag, before anything is learned
 _SHAPE_VECTORS = 0.3 * torch.eye(64)
 
 
@@ -43,20 +44,25 @@ class Keywords:
     """Scores a label by the words that most speak for it, such as a currency's sign."""
 
     weights: Tensor  # [feature + bias, label]
+    independent: bool = False  # the labels are tags, and each has its own log-odds
 
     @classmethod
-    def fit(cls, words: Words, codes: list[int], labels: int, tickets: int) -> tuple[Self, Tensor]:
-        """The texts after the `tickets` describe labels, and teach every fold."""
-        texts = torch.arange(len(codes))
-        weights = _fit_folds(
-            lambda point: -cls(point).scores(words)[texts, :, codes], words, labels, tickets
-        )
-        return cls(weights.mean(1)), cls(weights).scores(words)[texts, texts % FOLDS][:tickets]
+    def fit(cls, words: Words, marks: Tensor, tickets: int, tags: bool) -> tuple[Self, Tensor]:
+        """`marks` is [text, label]. The texts after the `tickets` teach every fold."""
+        texts, wanted = torch.arange(len(marks)), marks[:, None].float()
+
+        def losses(weights: Tensor) -> Tensor:
+            scores = cls(weights, tags).scores(words)
+            return ((softplus(scores) if tags else 0) - scores * wanted).sum(2)
+
+        weights = _fit_folds(losses, words, marks.shape[1], tickets)
+        held_out = cls(weights, tags).scores(words)[texts, texts % FOLDS][:tickets]
+        return cls(weights.mean(1), tags), held_out
 
     def scores(self, words: Words) -> Tensor:
         each = torch.tensordot(words.vectors, self.weights[:-1], 1)
-        pooled = logsumexp_by(words.owners, each, len(words.starts))
-        return (pooled + self.weights[-1]).log_softmax(-1)
+        pooled = logsumexp_by(words.owners, each, len(words.starts)) + self.weights[-1]
+        return pooled + _RARE if self.independent else pooled.log_softmax(-1)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,85 @@
+"""Adding reviewed rows, such as a corrected `classify` output, to a split."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from filelock import FileLock
+
+from ticketproof.data.draft import Recipe, draft_suite
+from ticketproof.data.init import as_lines, describe_left_out
+from ticketproof.data.readers import Export, open_bytes
+from ticketproof.data.table import Table, positions
+from ticketproof.errors import TicketproofError
+from ticketproof.files import MAX_FILE_BYTES, bundled, cache_folder, digest, read_text, write_text
+from ticketproof.suite import Suite, Ticket
+from ticketproof.suite.tickets import copy_key, read_tickets
+from ticketproof.text import counted, some
+
+SPLITS = ("dev", "test", "calibration")
+
+
+def add_rows(suite: Suite, export: Export, split: str, recipe: Recipe) -> list[str]:
+    """Returns what there is to tell. What `recipe` leaves open is taken from the suite."""
+    if suite.folder.resolve().is_relative_to(bundled("fixtures").resolve()):
+        raise TicketproofError(f"{suite.name} is built in; copy {suite.folder} to add to it")
+    text = recipe.text or suite.options.text_columns or ["text"]
+    with open_bytes(export.path) as stream:
+        table = export.table(stream, [*text, *suite.contract.fields])
+        labels = recipe.labels or _label_columns(table, suite)
+        draft = draft_suite(
+            table, replace(recipe, text=text, labels=labels, contract=suite.contract)
+        )
+    if not draft.tickets:
+        cause = f"{table.source}: holds no row with a text and a label that fits the contract"
+        raise TicketproofError("\n".join([cause, *describe_left_out(draft)]))
+    (locks := cache_folder() / "locks").mkdir(parents=True, exist_ok=True)
+    with FileLock(locks / digest(str(suite.folder.resolve()))):
+        new, skipped = _new_tickets(suite, draft.tickets, bool(recipe.id))
+        path = suite.folder / f"{split}.jsonl"
+        old = read_text(path).rstrip("\n") if path.exists() else ""
+        if len(whole := f"{old}\n".lstrip("\n") + as_lines(new)) > MAX_FILE_BYTES:
+            raise TicketproofError(f"{path}: a suite's file is limited to 1 GiB")
+        if new:
+            write_text(path, whole)
+    lines = [f"Read {table.source} ({table.form}), with the labels in {some(labels)}"]
+    lines += [f"Left out {len(ids):,} {reason}: {some(ids)}" for reason, ids in skipped.items()]
+    return [*lines, *describe_left_out(draft), f"Added {counted(len(new), 'ticket')} to {path}"]
+
+
+def _label_columns(table: Table, suite: Suite) -> list[str]:
+    """`classify` writes `predicted_X` where the input had an `X`, and either may be right."""
+    names = []
+    for name, field in suite.contract.fields.items():
+        found = [each for each in (name, f"predicted_{name}") if positions(each, table.columns)]
+        if len(found) > 1:
+            raise TicketproofError(
+                f"{table.source}: has both {' and '.join(found)}; say which holds the reviewed "
+                "label with --label, once for each field"
+            )
+        names += found or [name] * field.required
+    return names
+
+
+def _new_tickets(
+    suite: Suite, offered: Sequence[Ticket], has_ids: bool
+) -> tuple[list[Ticket], dict[str, list[str]]]:
+    """Those whose text is in no split yet, and the ids of the others by reason."""
+    known = [
+        (split, ticket)
+        for split in filter(suite.has, SPLITS)
+        for ticket in read_tickets(suite.folder / f"{split}.jsonl", suite.contract)
+    ]
+    held = {copy_key(ticket.text): (split, ticket) for split, ticket in known}
+    ids, new, skipped = {ticket.id for _, ticket in known}, [], defaultdict(list)
+    for ticket in offered:
+        if (key := copy_key(ticket.text)) in held:
+            where, other = held[key]
+            same = suite.contract.same(other.expected, ticket.expected)
+            skipped[f"already in {where}{'' if same else ' with another label'}"].append(ticket.id)
+            continue
+        name = ticket.id if has_ids and ticket.id not in ids else f"added-{digest(key)[:12]}"
+        new.append(replace(ticket, id=name))
+        held[key] = "this file", ticket
+        ids.add(name)
+    return new, skipped
