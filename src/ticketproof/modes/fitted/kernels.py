@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import torch
+from scipy.linalg.lapack import spotrf, strtri
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
+from ticketproof.errors import TicketproofError
 from ticketproof.modes.fitted.encoders import Encoded
 from ticketproof.modes.fitted.tfidf import Ngrams
 
@@ -75,19 +77,26 @@ class Shard:
         members = [] if groups is None else [groups == g for g in groups[groups >= 0].unique()]
         for gram in grams:
             gram.diagonal().add_(ridge)
-            inverse = torch.cholesky_inverse(gram.copy_(torch.linalg.cholesky(gram)))
-            coefficients.append(inverse @ targets)
-            held_out.append(targets - coefficients[-1] / inverse.diagonal()[:, None])
+            root = _inverse_root(gram)
+            coefficients.append(root.T @ (root @ targets))
+            held_out.append(targets - coefficients[-1] / root.norm(dim=0).square()[:, None])
             unseen.append(held_out[-1].clone())
             for own in (mask.nonzero()[:, 0] for mask in members):
-                block = inverse[own[:, None], own]
+                block = (columns := root.T[own]) @ columns.T
                 unseen[-1][own] = targets[own] - torch.linalg.solve(block, coefficients[-1][own])
-            del inverse
         return cls(support, torch.stack(coefficients)), torch.dstack(held_out), torch.dstack(unseen)
 
     def scores(self, queries: Sequence[Encoded]) -> Tensor:
         parts = [kernels @ self.coefficients for kernels in self.support.kernels(queries)]
         return torch.cat(parts, dim=1).permute(1, 2, 0)
+
+
+def _inverse_root(gram: Tensor) -> Tensor:
+    """In place, the inverse of the Cholesky factor: half the work of the whole inverse."""
+    factor, failure = spotrf(gram.numpy().T, lower=True, overwrite_a=True)
+    if failure:
+        raise TicketproofError("the encoder's vectors are not numbers; try the dtype float32")
+    return torch.from_numpy(strtri(factor, lower=True, overwrite_c=True)[0])
 
 
 @dataclass(frozen=True)
