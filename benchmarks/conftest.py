@@ -9,8 +9,8 @@ TIMES = pytest.StashKey[dict]()
 
 def pytest_addoption(parser):
     parser.addoption("--tickets", type=int, default=64, help="tickets for each kind of work")
-    parser.addoption("--peer-batches", default="8,16,32", help="batch sizes to try the peers at")
-    parser.addoption("--gguf", help="the same model as a GGUF file, to time llama-server too")
+    parser.addoption("--peers", help="a folder that benchmarks/peers/setup.sh has filled")
+    parser.addoption("--generate", type=int, help="time transformers' generate at this batch size")
 
 
 @pytest.fixture(scope="session")

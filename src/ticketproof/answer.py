@@ -44,6 +44,7 @@ class Answer:
     notes: tuple[str, ...] = ()
     retries: int = 0
     cached: bool = False
+    drafted: bool = False  # its snapshot served as a draft, so it took less than a first run does
     prompt_hash: str | None = None  # of the prompt's tokens as sent to a local model
     traceback: str | None = None  # of the exception behind `error`
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -15,6 +15,8 @@ from ticketproof.errors import TicketproofError, describe
 from ticketproof.files import PACKAGE, cache_folder, digest, library_versions, write_text
 from ticketproof.modes.base import Mode
 from ticketproof.text import tidied
+
+Drafts = Mapping[str, Answer]  # earlier answers, by the ticket's text
 
 _AFTER_THE_ANSWER = {"cli", "metrics", "plugin", "reporting", "snapshots"}
 
@@ -56,13 +58,14 @@ class Runner:
         """The backend has let go of its model, so the next answer must prepare again."""
         self._prepared = False
 
-    def answer(self, texts: Sequence[str]) -> list[Answer]:
+    def answer(self, texts: Sequence[str], drafts: Drafts | None = None) -> list[Answer]:
         # Where rounding depends on the shape of the batch, only a whole batch is kept.
         alone = self.mode.independent or bool(self.mode.settings.servers)
         kept = [self._cache.get([text]) for text in texts] if alone else self._cache.get(texts)
         answers = {place: Answer.from_dict(data) for place, data in enumerate(kept or ()) if data}
         if missing := [place for place in range(len(texts)) if place not in answers]:
-            answers |= zip(missing, self._ask([texts[place] for place in missing]), strict=True)
+            asked = self._ask([texts[place] for place in missing], drafts or {})
+            answers |= zip(missing, asked, strict=True)
             new = [_to_keep(answers[place]) for place in missing if self._cache.writes]
             if alone:
                 for place, data in zip(missing, new, strict=False):
@@ -80,11 +83,11 @@ class Runner:
             self._cache.put(key, tie)
         return bool(tie)
 
-    def _ask(self, texts: Sequence[str]) -> list[Answer]:
+    def _ask(self, texts: Sequence[str], drafts: Drafts) -> list[Answer]:
         self.prepare()
         started = time.perf_counter()
         try:
-            answers = self.mode.answer(list(map(tidied, texts)))
+            answers = self.mode.answer_again(list(map(tidied, texts)), list(map(drafts.get, texts)))
         except Exception as error:  # these tickets are errors; the next batch may fare better
             trace = None if isinstance(error, TicketproofError) else traceback.format_exc()
             answers = [replace(Answer.failed(describe(error)), traceback=trace)] * len(texts)
@@ -130,4 +133,4 @@ def code_digest() -> str:
 def _to_keep(answer: Answer) -> object:
     if answer.finish_reason == "error":
         return None
-    return replace(answer, seconds=None, retries=0, cached=True).to_dict()
+    return replace(answer, seconds=None, retries=0, cached=True, drafted=False).to_dict()

@@ -74,4 +74,5 @@ OPTIONS = {
     "require_baseline": Option(bool, None, "Fail the tickets that have no snapshot."),
     "from_snapshots": Option(bool, None, "Take the answers from the snapshots; load no model."),
     "no_cache": Option(bool, None, "Ask the model again."),
+    "no_drafts": Option(bool, None, "Let no snapshot speed an answer up, to time a first run."),
 }

@@ -1,4 +1,4 @@
-"""Write a Q8_0 GGUF of a SmolLM2 model, since conda-forge's llama.cpp has no converter.
+"""Write a GGUF of a Llama such as SmolLM2, since conda-forge's llama.cpp has no converter.
 
 python tests/helpers/gguf_writer.py smollm2-135m OUT.gguf
 """
@@ -9,21 +9,20 @@ from pathlib import Path
 
 import gguf
 from safetensors import safe_open
+from transformers import AutoTokenizer
 
 from ticketproof.backends.store import obtain
 from ticketproof.files import replacing
 
-Q8_0 = gguf.GGMLQuantizationType.Q8_0
 
-
-def write_gguf(model, out):
+def write_gguf(model, out, weights="Q8_0"):
     folder = obtain(model).folder
     config = json.loads((folder / "config.json").read_bytes())
     with replacing(out) as draft:
         writer = gguf.GGUFWriter(draft, "llama")
         _add_shape(writer, config)
         _add_tokenizer(writer, folder, config)
-        _add_tensors(writer, folder, config)
+        _add_tensors(writer, folder, config, gguf.GGMLQuantizationType[weights])
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
@@ -32,7 +31,6 @@ def write_gguf(model, out):
 
 
 def _add_shape(writer, config):
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
     writer.add_block_count(config["num_hidden_layers"])
@@ -54,16 +52,14 @@ def _add_tokenizer(writer, folder, config):
     writer.add_token_types(
         [gguf.TokenType.CONTROL if token in control else gguf.TokenType.NORMAL for token in tokens]
     )
-    writer.add_token_merges(merges)
+    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(
-        json.loads((folder / "tokenizer_config.json").read_bytes())["chat_template"]
-    )
+    writer.add_chat_template(AutoTokenizer.from_pretrained(folder).chat_template)
 
 
-def _add_tensors(writer, folder, config):
+def _add_tensors(writer, folder, config, kind):
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     with safe_open(folder / "model.safetensors", "pt") as weights:
@@ -77,7 +73,7 @@ def _add_tensors(writer, folder, config):
             if tensor.ndim == 1:
                 writer.add_tensor(name, tensor)
             else:
-                writer.add_tensor(name, gguf.quantize(tensor, Q8_0), raw_dtype=Q8_0)
+                writer.add_tensor(name, gguf.quantize(tensor, kind), raw_dtype=kind)
 
 
 if __name__ == "__main__":

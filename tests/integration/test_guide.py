@@ -48,6 +48,8 @@ def test_a_newcomer_gets_through_both_pages():
     assert [row[:3] for row in [header, *rows]] == read_csv("new.csv")
     assert [row[3] for row in rows] == ["Billing", "Delivery", "Technical", "Billing"]
     assert len(read_jsonl("labelled.jsonl")) == 4
+    assert read_csv("shipped.csv") == [header, *rows]
+    assert len(read_jsonl("triage/dev.jsonl")) == 34
     names = {"__name__": __name__}
     for code in blocks("api.md", "python"):
         exec(compile(code, "api.md", "exec"), names)

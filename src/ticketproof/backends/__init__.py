@@ -18,11 +18,13 @@ class Request:
     examples: tuple[tuple[str, str], ...] = ()  # earlier turns: a text and its answer
     ranked: bool = False  # choose each field by its whole values, rather than token by token
     shares_examples: bool = False  # with the other tickets, so they are worth computing once
+    draft: Answer | None = None  # an earlier answer. It can save time, and never changes this one
 
     @property
     def common(self) -> "Request":
         """What it has in common with the other tickets' requests."""
-        return replace(self, text="", examples=self.examples if self.shares_examples else ())
+        examples = self.examples if self.shares_examples else ()
+        return replace(self, text="", examples=examples, draft=None)
 
 
 @dataclass(frozen=True)

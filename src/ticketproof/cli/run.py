@@ -37,6 +37,7 @@ def run(
     require_baseline: Annotated[bool, shared("require_baseline")] = False,
     from_snapshots: Annotated[bool, shared("from_snapshots")] = False,
     no_cache: Annotated[bool, shared("no_cache")] = False,
+    no_drafts: Annotated[bool, shared("no_drafts")] = False,
     snapshot_update: Annotated[
         bool, Option("--snapshot-update", help="Record the answers as the baseline.")
     ] = False,

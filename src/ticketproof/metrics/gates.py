@@ -30,6 +30,10 @@ class Gate:
     metric: str
     limit: float = 0.0  # of `min` and `max`
 
+    @property
+    def is_on_time(self) -> bool:
+        return self.metric.startswith("latency_")
+
     def covers(self, mode: str) -> bool:
         return self.mode is None or self.mode.casefold() == mode.casefold()
 
@@ -227,6 +231,8 @@ def _within_limit(gate: Gate, run: "Run") -> tuple[Status, str]:
         return "skipped", "not checked, since no model ran"
     if metric and metric.is_time and run.totals.events["cached"]:
         return "failed", "cached answers have no timings; run without the cache"
+    if metric and metric.is_time and run.totals.events["drafted"]:
+        return "failed", "snapshots sped these answers up; run with --ticket-no-drafts"
     if found is None or metric is None:
         if metric and run.provenance.get("snapshot_format") == 1:
             return "skipped", "not checked, since these snapshots hold no confidence; record again"

@@ -205,6 +205,7 @@ class Totals:
     def events(self) -> dict[str, int]:
         return {
             "cached": sum(row.answer.cached for row in self.rows),
+            "drafted": sum(row.answer.drafted for row in self.rows),
             "retries": sum(row.answer.retries for row in self.rows),
             "ties": sum(row.tie for row in self.rows),
         }

@@ -70,6 +70,10 @@ class Mode(ABC):
     def answer(self, texts: Sequence[str]) -> list[Answer]:
         """One answer for each text, in order, after `prepare`."""
 
+    def answer_again(self, texts: Sequence[str], drafts: Sequence[Answer | None]) -> list[Answer]:
+        """The same as `answer`, though earlier answers may make it quicker."""
+        return self.answer(texts)
+
     def is_tie(self, text: str, recorded: Answer, today: Answer, recorded_dtype: str) -> bool:
         """Whether rounding alone explains that two answers differ. Needs `prepare`."""
         return False

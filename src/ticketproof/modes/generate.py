@@ -34,6 +34,10 @@ class Constrained(Mode):
     def answer(self, texts: Sequence[str]) -> list[Answer]:
         return self.backend.answer(self._requests(texts))
 
+    def answer_again(self, texts: Sequence[str], drafts: Sequence[Answer | None]) -> list[Answer]:
+        pairs = zip(self._requests(texts), drafts, strict=True)
+        return self.backend.answer([replace(request, draft=draft) for request, draft in pairs])
+
     def is_tie(self, text: str, recorded: Answer, today: Answer, recorded_dtype: str) -> bool:
         return self.backend.is_tie(self.request(text), (recorded, today), recorded_dtype)
 

@@ -150,7 +150,15 @@ class Cases:
         except (TicketproofError, OSError) as error:  # here, pytest would show a traceback
             self._fatal, tasks = self._fatal or error, {}
         self._collected.update(tasks)
-        parameters = [_Parameter(task, place) for task in tasks for place in range(task.size)]
+        together = defaultdict(list)
+        for task in tasks:
+            together[task.reading].append(task)
+        parameters = [  # a ticket's modes follow one another, while its prompt is still in memory
+            _Parameter(task, place)
+            for group in together.values()
+            for place in range(group[0].size)
+            for task in group
+        ]
         ids = list(map(repr, parameters))
         metafunc.parametrize(["ticket_case"], [[p] for p in parameters], indirect=True, ids=ids)
 
@@ -279,9 +287,9 @@ class Cases:
         with suppress(TicketproofError):  # the first test that runs meets it again
             for task in sizes:
                 sizes[task] = task.open_mode(self._backend(task)).batch_size()
-        numbers = {task: number for number, task in enumerate(sizes)}
+        numbers = {task.reading: number for number, task in enumerate(sizes)}
         for item, (task, place) in tests:
-            workers.group(item, f"{numbers[task]}-{place // sizes[task]}")
+            workers.group(item, f"{numbers[task.reading]}-{place // sizes[task]}")
 
 
 class _Progress(logging.Handler):

@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Collection
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from ticketproof.backends.store import model_name
 from ticketproof.errors import TicketproofError
 from ticketproof.files import library_versions
 from ticketproof.plugin.tasks import Config, Task
-from ticketproof.runner import Runner, code_digest
+from ticketproof.runner import Drafts, Runner, code_digest
 from ticketproof.settings import DEFAULT_MODEL
 from ticketproof.snapshots.extension import Output
 from ticketproof.snapshots.file import (
@@ -87,8 +88,17 @@ class Evaluator:
             if self.mode.independent:  # and a call may cost money
                 batch = [place for place in batch if place in self._selected or place == index]
             texts = [self.task.tickets[place].text for place in batch]
-            self._answers |= zip(batch, runner.answer(texts), strict=True)
+            self._answers |= zip(batch, runner.answer(texts, self._drafts), strict=True)
         return self._answers[index]
+
+    @cached_property
+    def _drafts(self) -> Drafts:
+        """None where time is judged, since production has no snapshots to go by."""
+        config, gates = self.config, self.task.suite.options.gates
+        timed = any(gate.covers(self.task.mode) and gate.is_on_time for gate in gates)
+        if not self.recorded or timed or config.no_drafts or len(config.variants) > 1:
+            return {}
+        return {each.ticket.text: each.answer for each in self.recorded.snapshots.values()}
 
     def _replay(self, index: int) -> Answer:
         ticket = self.task.tickets[index]

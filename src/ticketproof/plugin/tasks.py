@@ -13,7 +13,7 @@ import pytest
 from ticketproof.backends import Backend
 from ticketproof.errors import TicketproofError
 from ticketproof.files import PACKAGE, digest
-from ticketproof.modes import DEFAULT_MODES, ModeInput, UserFunction, open_mode, resolve
+from ticketproof.modes import DEFAULT_MODES, ModeInput, UserFunction, mode_class, open_mode, resolve
 from ticketproof.modes.base import Mode
 from ticketproof.plugin.options import given_options, setting
 from ticketproof.plugin.variants import Variant, for_mode, variants_of
@@ -76,6 +76,12 @@ class Task:
         }
 
     @property
+    def reading(self) -> object:
+        """Equal for tasks that give one local model the same prompts, which it reads once."""
+        shares = mode_class(self.mode).uses_chat_model and not self.settings.servers
+        return (self.suite.name, self.address.variant) if shares else self
+
+    @property
     def is_gated(self) -> bool:
         return any(gate.covers(self.mode) for gate in self.suite.options.gates)
 
@@ -96,6 +102,7 @@ class Config:
     baseline_ref: str | None = None
     require_baseline: bool = False
     from_snapshots: bool = False
+    no_drafts: bool = False
     _suites: dict[str, tuple[Suite, tuple[Ticket, ...]]] = field(default_factory=dict)
     _tasks: dict[tuple[str, str, int], Task] = field(default_factory=dict)
 
@@ -156,7 +163,8 @@ class Config:
         given["require_baseline"] = given.get("require_baseline") or "baseline_ref" in given
         in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
         standalone = root == PACKAGE / "plugin" / "standalone"
-        rest = some("snapshots", "limit", "baseline_ref", "require_baseline", "from_snapshots")
+        rest = some("snapshots", "limit", "baseline_ref", "require_baseline")
+        rest |= some("from_snapshots", "no_drafts")
         variants = variants_of(
             settings, *(given.get(k, ()) for k in ("model", "prompt", "examples"))
         )

@@ -16,7 +16,7 @@ from ticketproof.reporting import wording
 from ticketproof.text import counted, duration, p_value
 
 COSTS = ["time", "latency_mean", "latency_median", "latency_p95"]
-COSTS += ["prompt_tokens", "answer_tokens", "cached", "retries", "ties"]
+COSTS += ["prompt_tokens", "answer_tokens", "cached", "drafted", "retries", "ties"]
 RANKING_NOTE = (
     "Tokens are the means of the prompt and the answer. "
     "The counts are of tickets that only this run, or only the best, gets exact. "
@@ -253,7 +253,11 @@ def _cells(run: Run) -> Iterator[tuple[str, Cell]]:
             yield name, Cell(metric.show(value.value), wording.span(value))
         elif value is not None:
             doubtful = name == "calibration_error" and not totals.calibrated
-            yield name, Cell(metric.show(value), "uncalibrated" * doubtful)
+            sped_up = metric.is_time and totals.events["drafted"] > 0
+            yield (
+                name,
+                Cell(metric.show(value), "uncalibrated" * doubtful + "with drafts" * sped_up),
+            )
     if timed := len(totals.timings):
         aside = f"{timed:,} timed" if timed < len(run.rows) else ""
         yield "time", Cell(duration(totals.seconds), aside)

@@ -210,7 +210,7 @@ def answer_in(record: Mapping[str, Any]) -> Answer:
         | counts
         | {"raw": record.get("raw") or "", "finish_reason": reason, "error": error}
         | {"notes": list(map(str, notes)) if isinstance(notes, list) else None}
-        | {"cached": record.get("cached") is True, "calibrated": record.get("calibrated")}
+        | {name: record.get(name) is True for name in ("cached", "drafted", "calibrated")}
         | {"field_confidence": _stated(record.get("field_confidence") or {})}
     )
 

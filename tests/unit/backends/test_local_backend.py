@@ -25,7 +25,7 @@ from transformers import LlamaForCausalLM
 
 from ticketproof import strict
 from ticketproof.backends import Request
-from ticketproof.backends.local.fast import Drafter
+from ticketproof.backends.local.fast import Guesser
 from ticketproof.backends.local.hardware import sizes_for
 from ticketproof.backends.local.packing import Packer
 
@@ -130,7 +130,7 @@ def test_auto_is_float32_where_the_model_fits(tiny_model, monkeypatch, memory, d
 def test_no_answer_depends_on_its_neighbours_or_the_packing(backend, kind, texts, tokens, area):
     engine, requests = backend.engine, requests_for(kind, texts)
     alone = [answer for request in requests for answer in backend.answer([request])]
-    sizes = replace(engine.sizes, piece_tokens=tokens, pass_tokens=30 * tokens, group_area=area)
+    sizes = replace(engine.sizes, piece_tokens=tokens, pass_tokens=30 * tokens, spare_pairs=area)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(engine, "packer", Packer(engine.model, sizes))
         assert outputs(backend.answer(requests)) == outputs(alone)
@@ -152,7 +152,7 @@ def test_right_guesses_save_passes_and_wrong_ones_change_nothing(backend, monkey
     hook = engine.model.base_model.register_forward_hook(lambda *_: passes.append(1))
 
     def run(guess):
-        monkeypatch.setattr(Drafter, "guess", guess)
+        monkeypatch.setattr(Guesser, "guess", guess)
         passes.clear()
         return backend.answer([request])[0], len(passes)
 
@@ -288,10 +288,10 @@ def test_the_halves_get_back_the_memory_that_the_whole_batch_took(backend, monke
     room = 4 * len(backend.engine.start(requests[0]).prompt)
     forward = Packer._forward
 
-    def cramped(self, pieces):
-        if self._memory.shape[1] > room:
+    def cramped(self, *arguments):
+        if len(self._memory[0]) > room:
             raise error
-        return forward(self, pieces)
+        return forward(self, *arguments)
 
     monkeypatch.setattr(Packer, "_forward", cramped)
     assert outputs(backend.answer(requests)) == expected

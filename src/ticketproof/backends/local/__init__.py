@@ -62,7 +62,7 @@ class LocalBackend:
         return []
 
     def prepare(self, sample: Request) -> None:
-        self.engine.first_state(sample.contract)
+        self.engine.prepare(sample)
 
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
         return self.engine.answer(requests)

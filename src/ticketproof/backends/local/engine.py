@@ -1,11 +1,14 @@
 """A loaded model, and the choice of how to decode with it."""
 
 import math
-from collections import defaultdict
+import time
+from bisect import bisect_right
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import filterfalse
+from itertools import accumulate, filterfalse, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -19,21 +22,25 @@ from ticketproof.answer import Answer
 from ticketproof.backends import Request
 from ticketproof.backends.local.fast import decode_packed
 from ticketproof.backends.local.generation import Generation, decode_padded, logits_along, step
-from ticketproof.backends.local.hardware import Hardware, sizes_for
-from ticketproof.backends.local.kernels import Head, accelerate
+from ticketproof.backends.local.hardware import Hardware, sizes_for, wave_bytes
+from ticketproof.backends.local.head import Head
+from ticketproof.backends.local.kernels import accelerate
 from ticketproof.backends.local.loading import load_model, load_tokenizer, loading
-from ticketproof.backends.local.packing import Packer, Span
+from ticketproof.backends.local.packing import Packer, Span, token_bytes
 from ticketproof.backends.local.ranking import Ranker
 from ticketproof.backends.local.ties import ROUNDING
 from ticketproof.decoding import State, Unconstrained, Vocabulary, constrain
 from ticketproof.decoding.mask import Logits, choose
 from ticketproof.decoding.vocabulary import common_length
 from ticketproof.suite import Contract
+from ticketproof.text import encodable
 
 Decoder = Callable[[Sequence[Generation]], None]
 
 # Not cuDNN's, which builds a graph for each new shape, and nearly every pass has one.
 _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+_CLOSE = 3e-4  # logits; some thirty times what the shape of a pass does to one in float32
 
 _TEXT = "The parcel that I ordered last week has not come, and I was charged twice for it. " * 2
 _SHARED, _LENGTH, _READ = 4, 12, 3  # tokens of each of two tickets
@@ -48,6 +55,11 @@ class Engine:
         config = self.model.config.get_text_config()
         self.context: int | None = getattr(config, "max_position_embeddings", None)
         self.packer: Packer | None = None
+        weights = sum(weight.nbytes for weight in self.model.parameters())
+        self.wave_tokens = wave_bytes(hardware.device, weights) // token_bytes(self.model)
+        # In half precision, the shape of a pass moves answers, so nothing may change that shape.
+        self._takes_shortcuts = hardware.dtype == "float32"
+        self._saved = 0.0  # seconds
         with loading(folder):
             probe = Probe(self.model, self.vocabulary)
         self.reach: float = probe.reach  # tokens; a longer prompt and answer are not packed
@@ -70,25 +82,33 @@ class Engine:
             )
         return generation
 
+    def prepare(self, sample: Request) -> None:
+        self.first_state(sample.contract)
+        if self.packer:
+            with torch.inference_mode(), self.packer.attending():
+                self.packer.begin(self._prefix(sample.common))
+            if not sample.contract:
+                self.head.prepare()
+
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
+        """Each answer's time includes what another mode has already done for it."""
+        started, self._saved = time.perf_counter(), 0.0
         generations = [self.start(request) for request in requests]
         groups = defaultdict(list)
         for request, generation in zip(requests, generations, strict=True):
             if not generation.finish_reason:
+                generation.draft = self._draft(request, generation)
                 groups[request.common].append(generation)
         with sdpa_kernel(_ATTENTION_KERNELS):
             for common, group in groups.items():
-                prefix = self.chat.shared_prefix(common)
-                decode = partial(
-                    self.ranker(common).decode if common.ranked else self._decode, prefix
-                )
-                with self.packer.attending() if self.packer else nullcontext():
-                    for wave in self._packed_waves(list(filter(self.packs, group)), len(prefix)):
-                        self._within_memory(decode, wave)
+                if packed := list(filter(self.packs, group)):
+                    self._answer_packed(common, packed)
                 for wave in self._padded_waves(list(filterfalse(self.packs, group))):
-                    self._within_memory(decode, wave)
-        return [generation.answer() for generation in generations]
+                    self._within_memory(partial(self._decode, common), wave)
+        answers = [generation.answer() for generation in generations]
+        seconds = time.perf_counter() - started + self._saved
+        return [replace(answer, seconds=seconds / len(answers)) for answer in answers]
 
     def shortfall(self, request: Request, answer: Answer) -> float:
         """The most that a token of `answer` lies below the best permitted one, in logits.
@@ -126,39 +146,64 @@ class Engine:
         """Take the fast path, if it gives this model's own logits."""
         with suppress(Exception):  # an architecture that it does not suit may raise anything
             accelerate(self.model.get_decoder())
-            packer, head = Packer(self.model, self.sizes), Head(self.model)
+            packer, head = Packer(self.model, self.sizes), Head(self.model, self.sizes.head_rows)
             if probe.agrees(packer, head, margin):
                 self.packer, self.head = packer, head
         return self.packer is not None
 
-    def _decode(self, prefix: tuple[int, ...], wave: Sequence[Generation]) -> None:
-        if self.packer and self.packs(wave[0]):
-            decode_packed(self.packer, self.head, prefix, wave, self.sizes.spare_tokens)
+    def _draft(self, request: Request, generation: Generation) -> list[int]:
+        draft, vocabulary = request.draft, self.vocabulary
+        if not (draft and self._takes_shortcuts and self.packs(generation)) or request.ranked:
+            return []
+        tokens = (draft.token_ids or vocabulary.encode(encodable(draft.raw)))[: generation.limit]
+        return [*takewhile(range(vocabulary.size).__contains__, tokens), min(vocabulary.eos)]
+
+    def _prefix(self, common: Request) -> tuple[int, ...]:
+        prefix = self.chat.shared_prefix(common)
+        return prefix if len(prefix) < min(self.reach, self.context or math.inf) else ()
+
+    def _answer_packed(self, common: Request, generations: list[Generation]) -> None:
+        """In waves of like length. Tickets that another mode left in memory go first."""
+        packer, shared = self.packer, len(self._prefix(common))
+        assert packer
+        held = {g for g in generations if self._takes_shortcuts and packer.holds(g.prompt)}
+        waiting = deque(sorted(generations, key=lambda g: (g not in held, g.longest)))
+        if not held:
+            packer.forget()
+        with packer.attending():
+            while waiting:
+                needs = (
+                    0 if g in held else len(g.prompt) - shared + (len(g.draft) or g.limit // 2)
+                    for g in waiting
+                )
+                room, totals = self.wave_tokens - packer.used, list(accumulate(needs))
+                if totals[0] > max(0, room) and packer.used > shared:
+                    packer.forget()
+                    continue
+                count = max(1, bisect_right(totals, max(0, room)))
+                wave = [waiting.popleft() for _ in range(count)]
+                self._within_memory(partial(self._decode, common), wave)
+
+    def _decode(self, common: Request, wave: Sequence[Generation]) -> None:
+        packer, prefix = self.packer if self.packs(wave[0]) else None, self._prefix(common)
+        if packer:
+            packer.begin(prefix)
+        if common.ranked:
+            self.ranker(common).decode(wave)
+        elif packer:
+            close = _CLOSE * self._takes_shortcuts
+            decode_packed(packer, self.head, prefix, wave, self.sizes.spare_tokens, close)
         else:
             decode_padded(self.model, wave)
-
-    def _packed_waves(
-        self, generations: list[Generation], shared: int
-    ) -> Iterator[list[Generation]]:
-        """Tickets of like length, as many as fit in memory together."""
-        wave: list[Generation] = []
-        tokens = 0
-        for generation in sorted(generations, key=lambda g: g.longest):
-            tokens += generation.longest - shared
-            if wave and tokens > self.sizes.wave_tokens:
-                yield wave
-                wave, tokens = [], generation.longest - shared
-            wave.append(generation)
-        if wave:
-            yield wave
+        self._saved += packer.seconds_saved if packer else 0
 
     def _padded_waves(self, generations: list[Generation]) -> Iterator[list[Generation]]:
-        """The same for rows of one width, which must not be mostly padding."""
+        """Rows of one width that fit in memory, and are not mostly padding."""
         wave: list[Generation] = []
         unscaled = unscaled_length(self.model)
         for generation in sorted(generations, key=lambda g: g.longest):
             width = generation.longest
-            full = width * (len(wave) + 1) > self.sizes.wave_tokens
+            full = width * (len(wave) + 1) > self.wave_tokens
             if wave and (full or width > min(2 * wave[0].longest, unscaled)):
                 yield wave
                 wave = []
@@ -186,8 +231,13 @@ class Engine:
             generation.restart(state)
         if len(wave) == 1:
             return wave[0].fail(f"the device ran out of memory on {len(wave[0].prompt):,} tokens")
-        self._within_memory(decode, wave[: len(wave) // 2])
-        self._within_memory(decode, wave[len(wave) // 2 :])
+        shared = common_length(wave[0].prompt, wave[-1].prompt) * self.packs(wave[0])
+        tokens = shared + sum(len(g.prompt) - shared + g.limit // 2 for g in wave) // 2
+        self.wave_tokens = min(self.wave_tokens, tokens)  # later waves start at what may fit
+        for half in (wave[: len(wave) // 2], wave[len(wave) // 2 :]):
+            self._within_memory(decode, half)
+            if self.packer:
+                self.packer.forget()
 
 
 class Probe:

@@ -1,22 +1,22 @@
 """Greedy decoding of a packed batch, asking the model only where it has a choice."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from ticketproof.backends.local.generation import Generation
-from ticketproof.backends.local.kernels import Head
+from ticketproof.backends.local.head import Head, Outcome
 from ticketproof.backends.local.packing import Context, Packer, Span
 from ticketproof.decoding import DecodingError, State
 
 _ORDERS = (6, 3, 2)  # tokens of context, longest first
 
 _MAX_GUESSES = 8
-_WORTH_A_TOKEN = 0.8  # the chance that a draft must have when the pass is full
+_WORTH_A_TOKEN = 0.8  # the chance that a guess must have when the pass is full
 
 
-class Drafter:
+class Guesser:
     """Counts what followed each few tokens: in the prompts, and in the batch's answers so far."""
 
     def __init__(self) -> None:
@@ -54,26 +54,36 @@ def decode_packed(
     prefix: tuple[int, ...],
     generations: Sequence[Generation],
     spare_tokens: int,
+    close: float,
 ) -> None:
-    packer.begin(prefix)
     active = [(generation, packer.context(generation.prompt)) for generation in generations]
-    drafter = Drafter()
-    drafter.learn(prefix)
+    guesser = Guesser()
+    guesser.learn(prefix)
     for generation, context in active:
-        drafter.learn(
+        guesser.learn(
             generation.prompt[-256:], context.shared - max(0, len(generation.prompt) - 256)
         )
+
+    def settle(generation: Generation, choice: Outcome) -> Outcome:
+        """Make a close choice again from the ticket alone, so no neighbour or draft can tip it."""
+        if isinstance(choice, DecodingError) or choice.lead >= close:
+            return choice
+        context = packer.context(generation.prompt)
+        tokens = (generation.prompt + generation.tokens)[len(context) :]
+        hidden = packer.run([Span(context, tokens, [len(tokens) - 1])], alone=True)
+        return head.choose(hidden, [generation.state])[0]
+
     while active := [pair for pair in active if pair[0].push_forced()]:
         # The emptier the pass, the less a wrong guess costs.
         worth = _WORTH_A_TOKEN * min(1, len(active) / spare_tokens) ** 0.5
-        steps = [_plan(generation, context, drafter, worth) for generation, context in active]
+        steps = [_plan(generation, context, guesser, worth) for generation, context in active]
         hidden = packer.run([Span(step.context, step.tokens, step.reads) for step in steps])
         choices = iter(head.choose(hidden, [state for step in steps for state in step.states]))
         for step in steps:
-            _accept(step, list(islice(choices, len(step.states))), drafter)
+            _accept(step, list(islice(choices, len(step.states))), guesser, settle)
 
 
-def _plan(generation: Generation, context: Context, drafter: Drafter, worth: float) -> _Step:
+def _plan(generation: Generation, context: Context, guesser: Guesser, worth: float) -> _Step:
     step = _Step(generation, context)
     ahead = replace(generation, tokens=generation.tokens.copy())
     chance = 1.0
@@ -82,9 +92,14 @@ def _plan(generation: Generation, context: Context, drafter: Drafter, worth: flo
         step.tokens = sequence[len(context) :]
         step.reads.append(len(step.tokens) - 1)
         step.states.append(ahead.state)
-        token, odds = drafter.guess(sequence) or (0, 0.0)
-        chance *= odds
-        if chance < worth or len(step.guesses) == _MAX_GUESSES or not ahead.state.permits(token):
+        if _follows_draft(ahead):
+            token = generation.draft[len(ahead.tokens)]
+        else:
+            token, odds = guesser.guess(sequence) or (0, 0.0)
+            chance *= odds
+            if chance < worth or len(step.guesses) >= _MAX_GUESSES:
+                return step
+        if not ahead.state.permits(token):
             return step
         ahead.push(token)
         if not ahead.push_forced():
@@ -92,16 +107,24 @@ def _plan(generation: Generation, context: Context, drafter: Drafter, worth: flo
         step.guesses.append(token)
 
 
-def _accept(step: _Step, choices: list[int | DecodingError], drafter: Drafter) -> None:
+def _follows_draft(generation: Generation) -> bool:
+    done, draft = len(generation.tokens), generation.draft
+    return done < len(draft) and generation.tokens == draft[:done]
+
+
+def _accept(
+    step: _Step,
+    choices: list[Outcome],
+    guesser: Guesser,
+    settle: Callable[[Generation, Outcome], Outcome],
+) -> None:
     generation = step.generation
     known = len(generation.prompt) + len(generation.tokens)
     for choice, guess in zip(choices, [*step.guesses, None], strict=True):
         seen = len(generation.prompt) + len(generation.tokens)
-        if isinstance(choice, DecodingError):
-            return generation.fail(str(choice))
-        generation.push(choice)
-        if choice != guess:
+        generation.take(settle(generation, choice))
+        if generation.finish_reason or generation.tokens[-1] != guess:
             break
         generation.push_forced()
     step.context.rewind(seen)
-    drafter.learn(generation.prompt + generation.tokens, known)
+    guesser.learn(generation.prompt + generation.tokens, known)

@@ -14,6 +14,7 @@ from transformers import (
 )
 
 from ticketproof.answer import Answer, Confidence, FinishReason
+from ticketproof.backends.local.head import Given, Outcome
 from ticketproof.decoding import DecodingError, State, Vocabulary
 from ticketproof.decoding.mask import Logits, choose
 from ticketproof.files import digest
@@ -29,6 +30,7 @@ class Generation:
     finish_reason: FinishReason | None = None
     error: str | None = None
     confidence: Confidence | None = None
+    draft: list[int] = field(default_factory=list)  # a guess at its tokens, and then EOS
 
     @property
     def longest(self) -> int:
@@ -60,6 +62,12 @@ class Generation:
         except DecodingError as error:
             self.fail(str(error))
 
+    def take(self, choice: Outcome) -> None:
+        if isinstance(choice, DecodingError):
+            self.fail(str(choice))
+        else:
+            self.push(choice.token)
+
     def restart(self, state: State) -> None:
         self.state, self.tokens, self.finish_reason, self.error = state, [], None, None
 
@@ -79,6 +87,7 @@ class Generation:
             answer_tokens=len(tokens) + (self.finish_reason == "eos"),
             token_ids=None if self.vocabulary.encode(raw) == tokens else tokens,
             confidence=self.confidence,
+            drafted=bool(self.draft),
         )
 
 
@@ -116,11 +125,11 @@ class _Steering(LogitsProcessor):
         self._eos = eos
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-        chosen = []
-        for generation, logits in zip(self._generations, scores.float().cpu().numpy(), strict=True):
-            if not generation.finish_reason:
-                generation.push_best(logits)
-            chosen.append([self._eos if generation.finish_reason else generation.tokens[-1]])
+        rows = [row for row, each in enumerate(self._generations) if not each.finish_reason]
+        states = [self._generations[row].state for row in rows]
+        for row, choice in zip(rows, Given(len(scores)).choose(scores[rows], states), strict=True):
+            self._generations[row].take(choice)
+        chosen = [[self._eos if g.finish_reason else g.tokens[-1]] for g in self._generations]
         index = torch.tensor(chosen, device=scores.device)
         return torch.full_like(scores, -torch.inf).scatter(1, index, 0.0)
 

@@ -116,20 +116,28 @@ def _processor() -> str:
 @dataclass(frozen=True)
 class Sizes:
     batch: int  # tickets
-    wave_tokens: int  # held in memory at once; a batch of long tickets goes in waves
     pass_tokens: int  # in one forward pass
     piece_tokens: int  # of one ticket in one attention call
-    group_area: int  # queries times keys in one attention call
-    spare_tokens: int  # a pass this small waits for memory, so drafts ride along for free
+    spare_pairs: int  # of a query and a key: this much padding costs less than another call
+    spare_tokens: int  # a pass this small waits for memory, so guesses ride along for free
+    head_rows: int  # whose logits are computed at once
+    encoder_tokens: int  # in one pass of a sentence encoder
 
 
 def sizes_for(device: str) -> Sizes:
     # A CPU wants work that stays in its caches; a GPU wants few, large calls.
     if device == "cpu":
-        return Sizes(64, 24_000, 512, 256, 2048, 32)
+        return Sizes(64, 512, 128, 512, 32, 128, 512)
     if device == "mps":
-        return Sizes(64, 24_000, 2048, 1024, 1 << 20, 128)
-    return Sizes(256, 96_000, 8192, 2048, 1 << 23, 1024)
+        return Sizes(64, 2048, 256, 1 << 15, 128, 256, 4096)
+    return Sizes(256, 8192, 256, 1 << 16, 1024, 1024, 16_384)
+
+
+def wave_bytes(device: str, weights: int) -> int:
+    """The room for keys and values. A batch that needs more goes in waves."""
+    if device == "cpu":
+        return weights // 3 + (300 << 20)
+    return (_find(device).memory - weights) // 4
 
 
 def release_memory() -> None:

@@ -1,5 +1,11 @@
-"""Running many tickets through the model as one sequence, over one copy of the shared prompt."""
+"""Running many tickets through the model as one sequence, and no token of it twice.
 
+Each token that is computed gets a slot for its keys and values. Slots form a tree, whose trunk is
+the shared prompt, so tickets that start alike share them, and so do two modes of one ticket.
+"""
+
+import math
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,66 +15,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
-from transformers.masking_utils import sdpa_mask
+from transformers import PreTrainedModel
 
+from ticketproof.backends.local.attention import NAME, Pack, Piece
 from ticketproof.backends.local.hardware import Sizes
 from ticketproof.backends.local.kernels import only_rows
 from ticketproof.decoding.vocabulary import common_length
-
-NAME = "ticketproof"
-
-
-@dataclass(frozen=True)
-class Group:
-    """Consecutive tokens of a pass that attend in one call."""
-
-    slots: Tensor  # [keys]: what any of them can see
-    mask: Tensor  # [tokens * heads per key head, keys], additive
-
-
-@dataclass(frozen=True)
-class Pack:
-    memory: Tensor  # [layers, slots, 2, key heads, head size]: keys and values
-    first_slot: int  # where this pass's keys and values go
-    groups: list[Group]
-
-
-def _attend(
-    module: Any,
-    query: Tensor,  # [1, heads, tokens, head size]
-    key: Tensor,  # [1, key heads, tokens, head size]
-    value: Tensor,
-    attention_mask: Tensor | None,
-    *,
-    pack: Pack,
-    scaling: float | None = None,
-    softcap: float | None = None,
-    **_: Any,
-) -> tuple[Tensor, None]:
-    _batch, key_heads, tokens, size = key.shape
-    memory = pack.memory[module.layer_idx]
-    new = memory[pack.first_slot : pack.first_slot + tokens]
-    torch.stack([key[0].transpose(0, 1), value[0].transpose(0, 1)], dim=1, out=new)
-
-    # Heads that share a key head become extra query rows, so keys are never repeated.
-    rows = query.unflatten(1, (key_heads, -1)).transpose(2, 3).flatten(2, 3)
-    queries = rows.split([len(group.mask) for group in pack.groups], dim=2)
-    outputs = []
-    for group, own in zip(pack.groups, queries, strict=True):
-        keys, values = memory.index_select(0, group.slots).permute(1, 2, 0, 3).split(1)
-        if softcap:
-            scores = (own @ keys.mT * ((scaling or size**-0.5) / softcap)).tanh() * softcap
-            output = (scores + group.mask).softmax(-1, torch.float32).to(own.dtype) @ values
-        else:
-            output = scaled_dot_product_attention(own, keys, values, group.mask, scale=scaling)
-        outputs.append(output[0].unflatten(1, (-1, query.shape[1] // key_heads)).transpose(0, 1))
-    return torch.cat(outputs).reshape(1, tokens, -1, size), None
-
-
-AttentionInterface.register(NAME, _attend)
-AttentionMaskInterface.register(NAME, sdpa_mask)
 
 
 @dataclass
@@ -80,6 +32,10 @@ class Context:
 
     def __len__(self) -> int:
         return self.shared + len(self.slots)
+
+    @property
+    def last(self) -> int:
+        return self.slots[-1] if self.slots else self.shared - 1
 
     def rewind(self, length: int) -> None:
         del self.slots[length - self.shared :]
@@ -96,18 +52,11 @@ class Span:
 
 
 @dataclass(frozen=True)
-class _Piece:
-    """A span, or part of a long one, with its place in the memory."""
+class _Run:
+    """Tokens of one span that have new slots."""
 
-    tokens: Sequence[int]
-    reads: list[int]
-    shared: int
-    slots: list[int]  # the context's, then these tokens'
-    sees: NDArray[np.bool_]  # [tokens, tokens]
-
-    def positions(self) -> NDArray[np.int64]:
-        before = self.shared + len(self.slots) - len(self.tokens)
-        return np.asarray(before + self.sees.sum(axis=1) - 1)
+    tokens: list[int]
+    piece: Piece
 
 
 class Packer:
@@ -115,17 +64,13 @@ class Packer:
         self._model = model
         self._sizes = sizes
         self._decoder: Any = model.get_decoder()
-        self._config = config = model.config.get_text_config()
-        heads = config.num_attention_heads
-        key_heads = getattr(config, "num_key_value_heads", None) or heads
-        head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
-        self._heads_per_key = heads // key_heads
+        self._heads = model.config.get_text_config().num_attention_heads
         last_layer = getattr(self._decoder, "layers", [self._decoder])[-1]
         self._last_mlps = [m for name, m in last_layer.named_children() if name.endswith("mlp")]
-        shape = (config.num_hidden_layers, 0, 2, key_heads, head_size)
-        self._memory = torch.empty(shape, dtype=model.dtype, device=model.device)
+        like: dict[str, Any] = {"dtype": model.dtype, "device": model.device}
+        self._memory = [torch.empty(0, *shape, **like) for shape in _shapes(model)]
         self._prefix: tuple[int, ...] = ()
-        self._used = 0
+        self.forget()
 
     @contextmanager
     def attending(self) -> Iterator[None]:
@@ -134,109 +79,140 @@ class Packer:
         self._model.set_attn_implementation(NAME)
         try:
             yield
+        except BaseException:
+            self.release()  # slots may have been given out and never filled
+            raise
         finally:
             self._model.set_attn_implementation(own)
 
     def begin(self, prefix: tuple[int, ...]) -> None:
-        """Forget earlier tickets, and hold `prefix` for the next ones to share."""
+        """Hold `prefix` for the next tickets to share."""
         if prefix != self._prefix:
-            self._prefix, self._used = (), 0
+            self._prefix = ()
+            self.forget()
             self.run([Span(Context(0), prefix)])
             self._prefix = prefix
-        self._used = len(prefix)
+            self.forget()
+        self._earlier, self._borrowed = self.used, set[int]()
+
+    def forget(self) -> None:
+        """Keep only the shared prompt."""
+        self.used: int = len(self._prefix)
+        self._earlier = self.used  # the slots from before `begin`
+        self._children: dict[tuple[int, int], int] = {}  # by the slot before, and the token
+        self._read, self._borrowed = set[int](), set[int]()
+        self._fullest = (0, 0.0)  # of the passes: its tokens, and the seconds that each took
 
     def release(self) -> None:
         """Give the memory back. It otherwise stays as large as the largest wave made it."""
-        self._memory = self._memory[:, :0].clone()
-        self._prefix, self._used = (), 0
+        self._memory = [table[:0].clone() for table in self._memory]
+        self._prefix = ()
+        self.forget()
 
     def context(self, prompt: list[int]) -> Context:
         return Context(common_length(self._prefix, prompt[:-1]))
 
-    def run(self, spans: Sequence[Span]) -> Tensor:
-        """The hidden states at every span's `reads`, in order: [reads, hidden size]."""
-        self._reserve(sum(len(span.tokens) for span in spans))
-        hidden, pieces, count = [], [], 0
+    def holds(self, prompt: list[int]) -> bool:
+        slot = (shared := len(self.context(prompt))) - 1
+        for token in prompt[shared:]:
+            if (slot := self._children.get((slot, token), -1)) < 0:
+                return False
+        return True
+
+    @property
+    def seconds_saved(self) -> float:
+        """What the slots from before `begin` would have cost, had they been computed again."""
+        return len(self._borrowed) * self._fullest[1]
+
+    def run(self, spans: Sequence[Span], alone: bool = False) -> Tensor:
+        """The hidden states at every span's `reads`, in order: [reads, hidden size].
+
+        `alone` shares no slot but the prompt's, so that its rounding depends on nothing else.
+        """
+        first, reads = self.used, list[int]()
+        shared = min((span.context.shared for span in spans), default=0)
+        runs: list[_Run] = []
         for span in spans:
-            for piece in self._cut(span):
-                pieces.append(piece)
-                if (count := count + len(piece.tokens)) >= self._sizes.pass_tokens:
-                    hidden.append(self._forward(pieces))
-                    pieces, count = [], 0
-        if pieces or not hidden:
-            hidden.append(self._forward(pieces))
-        return torch.cat(hidden)
+            runs += self._place(span, first, shared, {} if alone else self._children)
+            slots = span.context.slots[len(span.context.slots) - len(span.tokens) :]
+            reads += [slots[read] for read in span.reads]
+        self._read.update(reads)
+        self._reserve(first)
+        batch, count = [], 0
+        for run in runs:
+            batch.append(run)
+            count += len(run.tokens)
+            if count >= self._sizes.pass_tokens or run is runs[-1]:
+                self._forward(batch, first, shared)
+                batch, first, count = [], first + count, 0
+        return self._memory[-1][torch.tensor(reads, dtype=torch.long, device=self._model.device)]
 
-    def _reserve(self, count: int) -> None:
-        layers, capacity, *rest = self._memory.shape
-        if self._used + count > capacity:
-            grown = self._memory.new_empty((layers, (self._used + count) * 3 // 2, *rest))
-            grown[:, : self._used] = self._memory[:, : self._used]
-            self._memory = grown
+    def _place(
+        self, span: Span, first: int, shared: int, children: dict[tuple[int, int], int]
+    ) -> Iterator[_Run]:
+        """Find or give a slot for each token. A long span goes in pieces, to skip the future."""
+        context, reads, new = span.context, set(span.reads), []
+        parents = span.parents or range(-1, len(span.tokens) - 1)
+        slots: list[int] = []
+        for index, (token, parent) in enumerate(zip(span.tokens, parents, strict=True)):
+            slot = children.get(key := (slots[parent] if parent >= 0 else context.last, token))
+            if slot is None or (index in reads and slot < first and slot not in self._read):
+                slot = children[key] = self.used
+                self.used += 1
+                new.append(index)
+            elif slot < self._earlier:
+                self._borrowed.add(slot)
+            slots.append(slot)
+        before = [*range(shared, context.shared), *context.slots]
+        context.slots += slots
+        tree = _ancestry(span.parents or ())
+        for start in range(0, len(new), self._sizes.piece_tokens):
+            rows = np.array(new[start : start + self._sizes.piece_tokens])
+            width = rows[-1] + 1
+            sees = np.ones((len(rows), len(before) + width), bool)
+            own = tree[rows, :width] if span.parents else np.arange(width) <= rows[:, None]
+            sees[:, len(before) :] = own
+            yield _Run([span.tokens[row] for row in rows], Piece(before + slots[:width], sees))
 
-    def _cut(self, span: Span) -> Iterator[_Piece]:
-        """A long span goes in pieces, so that its attention skips the future."""
-        step = self._sizes.piece_tokens if span.parents is None else len(span.tokens)
-        for start in range(0, len(span.tokens), step):
-            tokens = span.tokens[start : start + step]
-            span.context.slots += range(self._used, self._used + len(tokens))
-            self._used += len(tokens)
-            reads = [read - start for read in span.reads if start <= read < start + step]
-            sees = (
-                np.tri(len(tokens), dtype=bool) if span.parents is None else _ancestry(span.parents)
-            )
-            yield _Piece(tokens, reads, span.context.shared, span.context.slots.copy(), sees)
+    def _reserve(self, filled: int) -> None:
+        for index, table in enumerate(self._memory):  # one at a time, so the peak stays low
+            if self.used > len(table):
+                grown = table.new_empty((self.used * 3 // 2, *table.shape[1:]))
+                grown[:filled] = table[:filled]
+                self._memory[index] = grown
 
-    def _forward(self, pieces: list[_Piece]) -> Tensor:
-        device = self._model.device
-        tokens: list[int] = []
-        reads: list[int] = []
-        for piece in pieces:
-            reads += [len(tokens) + read for read in piece.reads]
-            tokens += piece.tokens
-        if not tokens:
-            return self._memory.new_empty((0, self._config.hidden_size))
-        positions = np.concatenate([piece.positions() for piece in pieces])
-        groups = [self._group(members) for members in self._neighbours(pieces)]
+    def _forward(self, runs: list[_Run], first: int, shared: int) -> None:
+        started, device = time.perf_counter(), self._model.device
+        tokens, pieces = [token for run in runs for token in run.tokens], [r.piece for r in runs]
+        positions = shared - 1 + np.concatenate([piece.sees.sum(1) for piece in pieces])
+        pack = Pack.of(self._memory, first, shared, pieces, self._heads, self._sizes.spare_pairs)
+        reads = [row for row in range(len(tokens)) if first + row in self._read]
         rows = torch.tensor(reads, dtype=torch.long, device=device)
         with only_rows(self._last_mlps, rows):
             hidden: Tensor = self._decoder(
                 torch.tensor([tokens], device=device),
                 position_ids=torch.from_numpy(positions).to(device)[None],
-                attention_mask=groups[0].mask[None, None],  # any 4-D mask: none is then built
+                attention_mask=pack.groups[0].mask[:1],  # any 4-D mask: none is then built
                 use_cache=False,
-                pack=Pack(self._memory, self._used - len(tokens), groups),
+                pack=pack,
             ).last_hidden_state
-        return hidden[0, rows]
+        self._memory[-1][first + rows] = hidden[0, rows]
+        if len(tokens) > self._fullest[0]:
+            hidden[0, 0, 0].item()  # waits for the device
+            self._fullest = len(tokens), (time.perf_counter() - started) / len(tokens)
 
-    def _neighbours(self, pieces: list[_Piece]) -> Iterator[list[_Piece]]:
-        """Attention grows with the square of a group, and each group costs a call."""
-        members: list[_Piece] = []
-        queries = keys = 0
-        for piece in pieces:
-            queries, keys = queries + len(piece.tokens), keys + len(piece.slots)
-            if members and queries * keys > self._sizes.group_area:
-                yield members
-                members, queries, keys = [], len(piece.tokens), len(piece.slots)
-            members.append(piece)
-        yield members
 
-    def _group(self, members: list[_Piece]) -> Group:
-        slots = list(range(max(piece.shared for piece in members)))
-        keys = len(slots) + sum(len(piece.slots) for piece in members)
-        sees = np.zeros((sum(len(piece.tokens) for piece in members), keys), dtype=bool)
-        row = 0
-        for piece in members:
-            count = len(piece.tokens)
-            own = sees[row : row + count, len(slots) : len(slots) + len(piece.slots)]
-            own[:, :-count], own[:, -count:] = True, piece.sees
-            sees[row : row + count, : piece.shared] = True
-            slots += piece.slots
-            row += count
-        device = self._model.device
-        mask = torch.where(torch.from_numpy(sees).to(device), 0.0, -torch.inf).to(self._model.dtype)
-        index = torch.from_numpy(np.array(slots)).to(device)
-        return Group(index, mask.repeat_interleave(self._heads_per_key, dim=0))
+def token_bytes(model: PreTrainedModel) -> int:
+    return sum(map(math.prod, _shapes(model))) * model.dtype.itemsize
+
+
+def _shapes(model: PreTrainedModel) -> list[tuple[int, ...]]:
+    """What a slot holds: each layer's keys and values and, if it is read, its hidden state."""
+    config = model.config.get_text_config()
+    heads = getattr(config, "num_attention_heads", None) or 1
+    key_heads = getattr(config, "num_key_value_heads", None) or heads
+    size = getattr(config, "head_dim", None) or config.hidden_size // heads
+    return [*[(2, key_heads, size)] * config.num_hidden_layers, (config.hidden_size,)]
 
 
 def _ancestry(parents: Sequence[int]) -> NDArray[np.bool_]:

@@ -18,7 +18,7 @@ from ticketproof import strict
 from ticketproof.answer import Confidence
 from ticketproof.backends import Request
 from ticketproof.backends.local.generation import Generation, step
-from ticketproof.backends.local.kernels import Head
+from ticketproof.backends.local.head import Head
 from ticketproof.backends.local.packing import Context, Packer, Span
 from ticketproof.decoding import DecodingError
 from ticketproof.decoding.candidates import Candidates, Path, candidates, fields_done, normalised
@@ -45,8 +45,7 @@ class Reader(Protocol):
 class PackedReader:
     """One pass for all the forks of all the tickets: each token sees only its ancestors."""
 
-    def __init__(self, packer: Packer, head: Head, prefix: Path) -> None:
-        packer.begin(prefix)
+    def __init__(self, packer: Packer, head: Head) -> None:
         self._packer = packer
         self._head = head
         self._contexts: dict[Generation, Context] = {}
@@ -112,10 +111,10 @@ class Ranker:
         self._candidates = lru_cache(256)(candidates)
         self._priors: dict[tuple[type, Path], LogLikelihoods] = {}
 
-    def decode(self, prefix: Path, generations: Sequence[Generation]) -> None:
+    def decode(self, generations: Sequence[Generation]) -> None:
         engine = self._engine
         packer = engine.packer if engine.packs(generations[0]) else None
-        reader = PackedReader(packer, engine.head, prefix) if packer else PlainReader(engine.model)
+        reader = PackedReader(packer, engine.head) if packer else PlainReader(engine.model)
         chances: dict[Generation, dict[int, float]] = defaultdict(dict)
         active = generations
         while active := [generation for generation in active if generation.push_forced()]:

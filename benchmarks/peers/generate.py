@@ -1,18 +1,15 @@
-"""Other ways to get the same answers, each set up as its own docs suggest."""
+"""transformers' `generate`, the one peer that also runs on a GPU."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 
-import requests
 from helpers.oracle import Guidance
 from transformers import AutoTokenizer, GenerationConfig
 
 from ticketproof.backends.local.loading import load_model
-from ticketproof.backends.server.chat import write_body
 
 
 class Generate:
-    """transformers' `generate` on padded batches of like length."""
+    """On padded batches of like length."""
 
     def __init__(self, backend):
         self.model = load_model(backend.files.folder, backend.hardware)
@@ -38,9 +35,6 @@ class Generate:
             texts += self.tokenizer.batch_decode(answers, skip_special_tokens=True)
         return texts
 
-    def plain(self, _):
-        return list
-
     def xgrammar(self, schema):
         import xgrammar
         from xgrammar.contrib.hf import LogitsProcessor
@@ -61,18 +55,3 @@ class Generate:
         grammar = LLMatcher.grammar_from_json_schema(schema, {"whitespace_flexible": False})
         matcher = LLMatcher(tokenizer, grammar, log_level=0)
         return lambda: [Guidance(matcher)]
-
-
-def ask_llama_server(address, batch, slots):
-    """With its prompt cache on and every slot busy: its quickest, if not repeatable, setting."""
-
-    def ask(request):
-        body = write_body(request, "model") | {"cache_prompt": True}
-        with requests.Session() as session:
-            session.trust_env = False
-            session.headers["Authorization"] = f"Bearer {address.key()}"
-            reply = session.post(f"{address.url}/v1/chat/completions", json=body).json()
-        return reply["choices"][0]["message"]["content"]
-
-    with ThreadPoolExecutor(slots) as pool:
-        return list(pool.map(ask, batch))
