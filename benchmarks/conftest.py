@@ -13,6 +13,13 @@ def pytest_addoption(parser):
     parser.addoption("--generate", type=int, help="time transformers' generate at this batch size")
 
 
+@pytest.fixture
+def peers(pytestconfig):
+    if not (home := pytestconfig.getoption("peers")):
+        pytest.skip("give --peers=DIR, a folder that benchmarks/peers/setup.sh has filled")
+    return home
+
+
 @pytest.fixture(scope="session")
 def times(pytestconfig):
     """Milliseconds a ticket, by work and then by engine."""

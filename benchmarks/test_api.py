@@ -121,7 +121,7 @@ def remote(text):
 @pytest.mark.parametrize(
     ("function", "concurrency", "calls"), [(instant, 1, 1000), (remote, 32, 32)]
 )
-def test_a_function(benchmark, function, lanes, calls):
-    with Classifier("support", function, Settings(concurrency=lanes)) as classifier:
+def test_a_function(benchmark, function, concurrency, calls):
+    with Classifier("support", function, Settings(concurrency=concurrency)) as classifier:
         results = benchmark(classifier.classify_many, ["Hello."] * calls)
     assert not any(result.error for result in results)

@@ -127,10 +127,8 @@ def test_ticketproof(work, backend, product_seconds):
 
 
 @pytest.mark.parametrize(("kind", "weights"), PEERS)
-def test_engine(work, backend, pytestconfig, kind, weights):
-    if not (home := pytestconfig.getoption("peers")):
-        pytest.skip("give --peers=DIR, a folder that benchmarks/peers/setup.sh has filled")
-    with closing(kind(home, backend, weights)) as engine:
+def test_engine(work, backend, peers, kind, weights):
+    with closing(kind(peers, backend, weights)) as engine:
         work.time_peer(
             f"{kind.__name__}, {weights}", engine.answer, SLOTS if kind is LlamaCpp else 1
         )

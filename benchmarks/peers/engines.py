@@ -15,6 +15,16 @@ from tenacity import Retrying, stop_after_delay, wait_fixed
 SLOTS = 32
 
 
+def start_worker(home, script, *arguments):
+    command = [Path(home, "venv/bin/python"), Path(__file__).with_name(script), *arguments]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def ask_worker(process, job):
+    print(json.dumps(job), file=process.stdin, flush=True)
+    return json.loads(process.stdout.readline())
+
+
 class Engine:
     def __init__(self, home, backend, weights):
         self._chat, self._vocabulary = backend.engine.chat, backend.engine.vocabulary
@@ -42,15 +52,11 @@ class OpenVino(Engine):
             export = [programs / "optimum-cli", "export", "openvino", "--model", self._model]
             export += ["--task", "text-generation-with-past", "--weight-format", self._weights]
             subprocess.run([*export, folder], check=True)
-        worker = [programs / "python", Path(__file__).with_name("openvino_worker.py")]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        return subprocess.Popen([*worker, folder, self._weights], **pipes)
+        return start_worker(self._home, "openvino_worker.py", folder, self._weights)
 
     def _generate(self, prompts, grammar, limit):
         job = {"prompts": prompts, "grammar": grammar, "limit": limit}
-        job["eos"] = sorted(self._vocabulary.eos)
-        print(json.dumps(job), file=self._process.stdin, flush=True)
-        return json.loads(self._process.stdout.readline())
+        return ask_worker(self._process, job | {"eos": sorted(self._vocabulary.eos)})
 
 
 class LlamaCpp(Engine):

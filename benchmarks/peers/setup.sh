@@ -5,7 +5,8 @@ mkdir -p "$1" && cd "$1"
 
 # OpenVINO's exporter replaces torch and transformers, so it gets its own environment.
 python3 -m venv venv
-venv/bin/pip install -q openvino-genai==2026.4.1.0 "optimum-intel[openvino]==2.4.0" nncf scikit-build-core
+venv/bin/pip install -q openvino-genai==2026.4.1.0 "optimum-intel[openvino]==2.4.0" \
+  nncf sentence-transformers==6.3.0 scikit-build-core
 venv/bin/opt_in_out --opt_out
 
 # This source distribution holds all of llama.cpp, which is then built for this very CPU.

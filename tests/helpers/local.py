@@ -43,3 +43,17 @@ def reference_outputs(backend, requests):
     for generation in generations:
         decode_one(model, generation)
     return outputs(generation.answer() for generation in generations)
+
+
+def shift_positions(backend, monkeypatch):
+    """Plant a fault in the fast path alone."""
+    decoder = backend.engine.model.get_decoder()
+    forward = decoder.forward
+
+    def shifted(*arguments, **options):
+        if "pack" in options:
+            options["position_ids"] += 3
+        return forward(*arguments, **options)
+
+    backend.engine.packer.forget()
+    monkeypatch.setattr(decoder, "forward", shifted)

@@ -154,6 +154,7 @@ def test_right_guesses_save_passes_and_wrong_ones_change_nothing(backend, monkey
     def run(guess):
         monkeypatch.setattr(Guesser, "guess", guess)
         passes.clear()
+        engine.packer.forget()
         return backend.answer([request])[0], len(passes)
 
     run(lambda *_: None)  # computes the shared prompt
@@ -267,11 +268,11 @@ def test_running_out_of_memory_splits_the_batch(backend, monkeypatch):
     expected = outputs(backend.answer(requests))
     run = Packer.run
 
-    def cramped(self, spans):
+    def cramped(self, spans, **options):
         late = len(spans) > 2 and len(spans[0].tokens) < 8  # after some tokens were chosen
         if late or max(len(span.tokens) for span in spans) > 200:
             raise torch.OutOfMemoryError
-        return run(self, spans)
+        return run(self, spans, **options)
 
     monkeypatch.setattr(Packer, "run", cramped)
     answers = backend.answer(requests)

@@ -2,10 +2,9 @@ import math
 from dataclasses import replace
 
 import pytest
-from helpers.local import local_backend, outputs
+from helpers.local import local_backend, outputs, shift_positions
 
 from ticketproof.answer import Answer
-from ticketproof.backends.local import packing
 from ticketproof.decoding.trie import Trie
 from ticketproof.modes import open_mode
 from ticketproof.settings import Settings
@@ -52,8 +51,7 @@ def test_noise_is_a_tie_only_for_a_dtype_coarse_enough_to_explain_it(tiny_model)
 
 def test_shifted_positions_are_not_a_tie(mode, monkeypatch):
     recorded = mode.answer(TEXTS)
-    positions = packing._Piece.positions
-    monkeypatch.setattr(packing._Piece, "positions", lambda piece: positions(piece) + 3)
+    shift_positions(mode.backend, monkeypatch)
     assert False in changes(mode, recorded, "bfloat16")
 
 

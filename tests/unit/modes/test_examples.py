@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 from helpers.learning import TOPIC, Oracle, Workshop, ready, topic_rows
+from helpers.local import outputs
 
 from ticketproof.backends import open_backend
 from ticketproof.settings import Settings
@@ -43,4 +44,4 @@ def test_shared_examples_give_the_answers_of_unshared_ones(tmp_path, tiny_model)
     prefix = backend.engine.chat.shared_prefix(requests[0].common)
     assert DEV[1][0] in backend.engine.vocabulary.decode(prefix)
     alone = [replace(request, shares_examples=False) for request in requests]
-    assert backend.answer(requests) == backend.answer(alone)
+    assert outputs(backend.answer(requests)) == outputs(backend.answer(alone))

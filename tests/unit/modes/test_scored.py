@@ -4,11 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers.contracts import contract_of, tiny_vocabulary
-from helpers.local import CONTRACTS, SYSTEM, TEXTS, local_backend, outputs
+from helpers.local import CONTRACTS, SYSTEM, TEXTS, local_backend, outputs, shift_positions
 
 from ticketproof import strict
 from ticketproof.backends import open_backend
-from ticketproof.backends.local import packing
 from ticketproof.backends.local.generation import Generation
 from ticketproof.decoding import constrain
 from ticketproof.decoding.candidates import candidates, fields_done
@@ -97,8 +96,7 @@ def test_an_answer_ties_with_itself_but_not_after_a_real_change(backend, monkeyp
     mode = scored(backend, CONTRACTS["trie"])
     recorded = mode.answer(TEXTS)
     assert mode.is_tie(TEXTS[1], recorded[1], recorded[1], "float32")
-    positions = packing._Piece.positions
-    monkeypatch.setattr(packing._Piece, "positions", lambda piece: positions(piece) + 3)
+    shift_positions(backend, monkeypatch)
     rows = zip(TEXTS, recorded, mode.answer(TEXTS), strict=True)
     text, old, new = next(row for row in rows if row[1].raw != row[2].raw)
     assert not mode.is_tie(text, old, new, "float32")
@@ -121,7 +119,7 @@ def test_an_answer_that_is_not_strict_json_has_no_confidence(backend):
     generation = backend.engine.start(mode.request(""))
     generation.tokens = list(generation.vocabulary.encode('{"n":1e999}'))
     generation.finish_reason = "eos"
-    backend.engine.ranker(mode.request("")).decode((), [generation])
+    backend.engine.ranker(mode.request("")).decode([generation])
     assert generation.confidence is None
 
 

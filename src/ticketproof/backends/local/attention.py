@@ -15,6 +15,8 @@ from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import sdpa_mask
 
+from ticketproof.backends.local.kernels import PackedLinear
+
 NAME = "ticketproof"
 _MOST_PAIRS = 1 << 22  # of a query and a key, in one call
 _FLASH = "_scaled_dot_product_flash_attention_for_cpu"  # the public name hides the log-sum-exp
@@ -37,6 +39,26 @@ class Group:
     mask: Tensor  # [piece, 1, token * heads per key head, key], additive
 
 
+class PackedPrompt:
+    """One layer's shared keys and values as oneDNN's weights, which is up to twice as quick.
+
+    A last, empty key stands for all of a ticket's own, and takes their log-sum-exp as its score.
+    """
+
+    def __init__(self, memory: Tensor, scale: float) -> None:
+        keys, values = torch.cat([memory, torch.zeros_like(memory[:1])]).permute(1, 2, 0, 3)
+        self._keys = [PackedLinear(head * scale, None) for head in keys]
+        self._values = [PackedLinear(head.T.contiguous(), None) for head in values]
+
+    def join(self, queries: Tensor, own: Tensor, weights: Tensor) -> None:
+        """Make `own` the attention over all keys. Each argument is [key head, row, ...]."""
+        for head, (keys, values) in enumerate(zip(self._keys, self._values, strict=True)):
+            scores = keys.forward(queries[head])
+            scores[:, -1] = weights[head]
+            shares = torch.softmax(scores, 1, out=scores)
+            torch.addcmul(values.forward(shares), own[head], shares[:, -1:], out=own[head])
+
+
 @dataclass(frozen=True)
 class Pack:
     memory: Sequence[Tensor]  # for each layer: [slot, 2, key head, head size], keys and values
@@ -44,6 +66,7 @@ class Pack:
     shared: int  # the first slots, which every token sees
     groups: list[Group]
     order: Tensor  # [key head, token]: where each query is among the groups' outputs
+    prompts: dict[int, PackedPrompt] | None = None  # by layer; None where they would not pay
 
     @classmethod
     def of(
@@ -108,7 +131,7 @@ def _attend(
     **_: Any,
 ) -> tuple[Tensor, None]:
     _batch, key_heads, tokens, size = key.shape
-    memory, scale = pack.memory[module.layer_idx], scaling or size**-0.5
+    memory, scale = pack.memory[layer := module.layer_idx], scaling or size**-0.5
     new = memory[pack.first_slot : pack.first_slot + tokens]
     torch.stack([key[0].transpose(0, 1), value[0].transpose(0, 1)], dim=1, out=new)
 
@@ -121,11 +144,15 @@ def _attend(
         outputs.append(output.reshape(-1, rows.shape[1]))
         weights.append(weight.reshape(-1, rows.shape[1] // size))
     output = _take(torch.cat(outputs), pack.order).view(1, key_heads, -1, size)
-    if pack.shared:
-        prompt = memory[None, : pack.shared]
-        common, weight = _part(rows.view_as(output), prompt, None, scale, softcap)
-        share = (weight - _take(torch.cat(weights), pack.order).view_as(weight)).sigmoid_()
-        output.lerp_(common, share[..., None].to(output.dtype))
+    weight = _take(torch.cat(weights), pack.order).view(output.shape[:-1])
+    queries, prompt = rows.view_as(output), memory[: pack.shared]
+    if pack.prompts is not None and not softcap:
+        if layer not in pack.prompts:
+            pack.prompts[layer] = PackedPrompt(prompt, scale)
+        pack.prompts[layer].join(queries[0], output[0], weight[0])
+    elif pack.shared:
+        common, its_weight = _part(queries, prompt[None], None, scale, softcap)
+        output.lerp_(common, (its_weight - weight).sigmoid_()[..., None].to(output.dtype))
     return output.view(key_heads, tokens, -1).transpose(0, 1).reshape(1, tokens, -1, size), None
 
 

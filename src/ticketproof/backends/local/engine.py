@@ -60,6 +60,7 @@ class Engine:
         # In half precision, the shape of a pass moves answers, so nothing may change that shape.
         self._takes_shortcuts = hardware.dtype == "float32"
         self._saved = 0.0  # seconds
+        self._recent: deque[list[int]] = deque(maxlen=64)  # answers, to guess the next ones from
         with loading(folder):
             probe = Probe(self.model, self.vocabulary)
         self.reach: float = probe.reach  # tokens; a longer prompt and answer are not packed
@@ -191,8 +192,9 @@ class Engine:
         if common.ranked:
             self.ranker(common).decode(wave)
         elif packer:
-            close = _CLOSE * self._takes_shortcuts
-            decode_packed(packer, self.head, prefix, wave, self.sizes.spare_tokens, close)
+            known, close = [prefix, *self._recent], _CLOSE * self._takes_shortcuts
+            decode_packed(packer, self.head, known, wave, self.sizes.spare_tokens, close)
+            self._recent += (g.prompt[-8:] + g.tokens for g in wave if self._takes_shortcuts)
         else:
             decode_padded(self.model, wave)
         self._saved += packer.seconds_saved if packer else 0

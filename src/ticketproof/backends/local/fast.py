@@ -1,7 +1,7 @@
 """Greedy decoding of a packed batch, asking the model only where it has a choice."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
@@ -51,14 +51,16 @@ class _Step:
 def decode_packed(
     packer: Packer,
     head: Head,
-    prefix: tuple[int, ...],
+    known: Iterable[Sequence[int]],
     generations: Sequence[Generation],
     spare_tokens: int,
     close: float,
 ) -> None:
+    """`known` are tokens to guess from. A choice that leads by less than `close` is made again."""
     active = [(generation, packer.context(generation.prompt)) for generation in generations]
     guesser = Guesser()
-    guesser.learn(prefix)
+    for sequence in known:
+        guesser.learn(sequence)
     for generation, context in active:
         guesser.learn(
             generation.prompt[-256:], context.shared - max(0, len(generation.prompt) - 256)

@@ -8,7 +8,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from ticketproof.backends.local.attention import NAME, Pack, Piece
+from ticketproof.backends.local.attention import NAME, Pack, PackedPrompt, Piece
 from ticketproof.backends.local.hardware import Sizes
-from ticketproof.backends.local.kernels import only_rows
+from ticketproof.backends.local.kernels import can_prepack, only_rows
 from ticketproof.decoding.vocabulary import common_length
+
+_WORTH_PACKING = 16_000  # tokens of a pass, times those of the shared prompt
 
 
 @dataclass
@@ -69,7 +71,9 @@ class Packer:
         self._last_mlps = [m for name, m in last_layer.named_children() if name.endswith("mlp")]
         like: dict[str, Any] = {"dtype": model.dtype, "device": model.device}
         self._memory = [torch.empty(0, *shape, **like) for shape in _shapes(model)]
+        self._prepacks = model.dtype == torch.float32 and can_prepack(self._memory[0])
         self._prefix: tuple[int, ...] = ()
+        self._prompts: dict[int, PackedPrompt] = {}
         self.forget()
 
     @contextmanager
@@ -88,7 +92,7 @@ class Packer:
     def begin(self, prefix: tuple[int, ...]) -> None:
         """Hold `prefix` for the next tickets to share."""
         if prefix != self._prefix:
-            self._prefix = ()
+            self._prefix, self._prompts = (), {}
             self.forget()
             self.run([Span(Context(0), prefix)])
             self._prefix = prefix
@@ -186,6 +190,12 @@ class Packer:
         tokens, pieces = [token for run in runs for token in run.tokens], [r.piece for r in runs]
         positions = shared - 1 + np.concatenate([piece.sees.sum(1) for piece in pieces])
         pack = Pack.of(self._memory, first, shared, pieces, self._heads, self._sizes.spare_pairs)
+        if (
+            self._prepacks
+            and len(tokens) * shared >= _WORTH_PACKING
+            and shared == len(self._prefix)
+        ):
+            pack = replace(pack, prompts=self._prompts)
         reads = [row for row in range(len(tokens)) if first + row in self._read]
         rows = torch.tensor(reads, dtype=torch.long, device=device)
         with only_rows(self._last_mlps, rows):

@@ -11,14 +11,13 @@ from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel
 
-from ticketproof.backends.local.hardware import Hardware
+from ticketproof.backends.local.hardware import Hardware, sizes_for
 from ticketproof.backends.local.kernels import accelerate
 from ticketproof.backends.local.loading import loading
 from ticketproof.backends.store import obtain
 from ticketproof.modes.fitted.words import Span, word_spans
 
 WINDOW_TOKENS = 256  # a longer text is read in windows
-BATCH_TOKENS = 512
 _TEXTS_AT_ONCE = 2048
 
 
@@ -47,6 +46,7 @@ class Encoder:
             )
         self.model = model.to(hardware.device).eval()
         accelerate(self.model)
+        self._batch_tokens = sizes_for(hardware.device).encoder_tokens
 
     def encode(self, texts: Sequence[str], with_words: bool) -> list[Encoded]:
         return [
@@ -75,7 +75,7 @@ class Encoder:
         order = sorted(range(len(ids)), key=lambda index: len(ids[index]))
         while order:
             batch = [order.pop()]
-            while order and (len(batch) + 1) * len(ids[batch[0]]) <= BATCH_TOKENS:
+            while order and (len(batch) + 1) * len(ids[batch[0]]) <= self._batch_tokens:
                 batch.append(order.pop())
             rows = [torch.tensor(ids[index]) for index in batch]
             tokens = pad_sequence(rows, batch_first=True, padding_value=-1).to(self.model.device)
