@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import platform
 import re
 import shutil
 import signal
@@ -14,7 +15,7 @@ VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 STAMP = VENV / "bootstrap-stamp"  # marks the folder as ours; empty until an install has finished
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
-OLDEST_PYTHON = (3, 11)
+OLDEST_PYTHON, NEWEST_PYTHON = (3, 11), (3, 14)  # the newest that our torch has a wheel for
 
 
 def main() -> None:
@@ -31,14 +32,23 @@ def main() -> None:
 def set_up() -> None:
     project = (ROOT / "pyproject.toml").read_text("utf-8")
     spare_cuda = sys.platform == "linux" and not wants_cuda()  # only there does PyPI bundle it
-    stamp = hashlib.sha256(repr([project, str(ROOT), spare_cuda]).encode()).hexdigest()
+    pins = [
+        Path(file).read_bytes()
+        for file in os.environ.get("PIP_CONSTRAINT", "").split()
+        if Path(file).is_file()
+    ]
+    stamp = hashlib.sha256(repr([project, pins, str(ROOT), spare_cuda]).encode()).hexdigest()
     if STAMP.exists() and STAMP.read_text() == stamp and shutil.which("python", path=PROGRAMS):
         return
+    torch = "torch==" + re.search(r'"torch>=([\d.]+)"', project)[1]  # the release that we test
+    if sys.version_info[:2] > NEWEST_PYTHON:
+        sys.exit(f"{torch} has no wheel for Python {platform.python_version()}. Use 3.11 to 3.14.")
+    if sys.platform == "darwin" and platform.machine() == "x86_64":
+        sys.exit(f"{torch} has no wheel for an Intel Mac. On Apple silicon, use an arm64 Python.")
     say(f"Setting up {VENV}. This takes a few minutes, once.")
     empty_venv()
     run([sys.executable, "-m", "venv", VENV], "Cannot create .venv.")
     pip = [PROGRAMS / "python", "-m", "pip", "install", "--disable-pip-version-check"]
-    torch = "torch==" + re.search(r'"torch>=([\d.]+)"', project)[1]  # the release that we test
     if spare_cuda:
         run(
             [*pip, "--no-deps", "--retries=1", f"--index-url={CPU_INDEX}", f"{torch}+cpu"],

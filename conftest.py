@@ -52,7 +52,7 @@ def tiny_model(tmp_path_factory):
 
 def pytest_collection_modifyitems(config, items):
     """`-m "not gpu"` stays quick and offline: these markers must be asked for by name."""
-    unasked = {"real", "slow"} - set(re.findall(r"\w+", config.option.markexpr))
+    unasked = {"real", "slow", "device"} - set(re.findall(r"\w+", config.option.markexpr))
     left_out = {item for item in items if unasked & {mark.name for mark in item.iter_markers()}}
     if left_out:
         config.hook.pytest_deselected(items=list(left_out))

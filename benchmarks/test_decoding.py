@@ -55,6 +55,11 @@ class Work:
             a for n in range(0, len(run), size) for a in self._backend.answer(run[n : n + size])
         ]
 
+    def warm_up_ours(self):
+        for sample in self.warm_ups:
+            self._backend.answer([sample])
+        self._backend.engine.forget()
+
     def time(self, engine, answer, warm_up, runs=None):
         """Each run's answers. A run's clock starts after its own warm-up."""
         answers, seconds = [], 0
@@ -106,8 +111,10 @@ def product_seconds(monkeypatch):
 
 def test_ticketproof(work, backend, product_seconds):
     runs, totals = work.runs, []
+    work.warm_up_ours()
     if "again" in work.name:
         first = work.time("ticketproof, first run", work.answer_with_ours, backend.prepare)
+        backend.engine.forget()
         runs = [
             [replace(request, draft=draft) for request, draft in zip(*pair, strict=True)]
             for pair in zip(runs, first, strict=True)

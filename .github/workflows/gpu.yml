@@ -22,11 +22,16 @@ jobs:
       || github.event.pull_request.head.repo.full_name == github.repository
     runs-on: [self-hosted, linux, gpu]
     timeout-minutes: 30
+    env:
+      PIP_CONSTRAINT: docker/requirements.txt
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           fetch-depth: 0
           persist-credentials: false
+          clean: false
+      - name: Clean the checkout, but keep the environment
+        run: git reset --hard && git clean -ffdx --exclude=/.venv
       - name: Set up, and check the machine
         run: |
           python3 bootstrap.py --version

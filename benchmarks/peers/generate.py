@@ -18,7 +18,9 @@ class Generate:
         self._eos = sorted(backend.engine.vocabulary.eos)
 
     def answer(self, requests, batch_size, make_processors):
-        prompts = sorted(map(self._engine.chat.encode, requests), key=len)
+        encoded = list(map(self._engine.chat.encode, requests))
+        order = sorted(range(len(encoded)), key=lambda n: len(encoded[n]))
+        prompts = [encoded[n] for n in order]
         settings = GenerationConfig(
             max_new_tokens=requests[0].token_limit,
             eos_token_id=self._eos,
@@ -33,7 +35,7 @@ class Generate:
             )
             answers = output[:, batch["input_ids"].shape[1] :]
             texts += self.tokenizer.batch_decode(answers, skip_special_tokens=True)
-        return texts
+        return [text for _, text in sorted(zip(order, texts, strict=True))]
 
     def xgrammar(self, schema):
         import xgrammar

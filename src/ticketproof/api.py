@@ -1,7 +1,6 @@
 """For applications: load a suite once, then classify tickets with the code that was measured."""
 
 import json
-import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
@@ -11,7 +10,7 @@ from typing import Any, Protocol, Self
 
 from ticketproof.answer import UNFAMILIAR, Answer, Prediction
 from ticketproof.backends import open_backend
-from ticketproof.data.table import positions, ticket_text
+from ticketproof.data.columns import Row, find_column, ticket_text
 from ticketproof.errors import TicketproofError
 from ticketproof.modes import ModeInput, open_mode, resolve
 from ticketproof.modes.base import Mode
@@ -144,11 +143,11 @@ class Classifier:
             raise TicketproofError(f"a ticket is a text or a row, not {type(ticket).__name__}")
         names, values, cells = list(map(str, ticket)), list(ticket.values()), []
         for name in self.suite.options.text_columns or ("text",):
-            if not (found := positions(name, names)):
+            if not (column := find_column(name, names)):
                 raise TicketproofError(f"no column {compact(name)} among {compact(names)}")
-            cells += [values[position] for position in found]
+            cells += column.cells(Row(0, values))
         try:
-            return ticket_text(cell for cell in cells if not _is_nan(cell))
+            return ticket_text(cells)
         except TypeError as error:
             raise TicketproofError(f"a text column holds no text: {error}") from None
 
@@ -166,11 +165,6 @@ def _usual_mode(suite: Suite, settings: Settings) -> str:
     wants_a_model = settings.model or settings.servers or settings.prompt
     by_name = is_named(suite.contract) and not wants_a_model
     return "fitted" if suite.expects_dev or by_name else "constrained"
-
-
-def _is_nan(cell: object) -> bool:
-    """How pandas hands over an empty cell."""
-    return isinstance(cell, float) and math.isnan(cell)
 
 
 def _problem(text: str) -> Prediction | None:

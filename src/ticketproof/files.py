@@ -7,7 +7,7 @@ import os
 import platform
 import re
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
@@ -18,10 +18,13 @@ from typing import Any
 from ticketproof import strict
 from ticketproof.errors import TicketproofError
 
+Decode = Callable[[str], Any]
+
 PACKAGE = Path(__file__).parent
 MAX_FILE_BYTES = 1 << 30
 _LIBRARIES = ["ticketproof", "torch", "transformers", "tokenizers", "jinja2", "llguidance"]
 _LIBRARIES += ["jsonschema-rs", "numpy", "scipy", "scikit-learn", "text2num", "dateparser"]
+_LIBRARIES += ["resiliparse"]
 
 _SLIPS = {
     r"```": "remove the Markdown code fence",
@@ -75,12 +78,24 @@ def _encoding(file: io.BufferedReader) -> str:
 
 
 @contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """A failed write, as on a full disk, does not say which file it was."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = str(path)
+        raise
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write; it takes the place of `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
     try:
-        yield draft
+        with naming(path):
+            yield draft
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -90,6 +105,20 @@ def write_text(path: Path, text: str) -> None:
     """Write atomically. A lone surrogate becomes its escape, which JSON reads back."""
     with replacing(path) as draft:
         draft.write_bytes(text.encode(errors="backslashreplace"))
+
+
+def remember(path: Path, value: object) -> None:
+    """Cache JSON data with its checksum. A full or read-only cache only costs time."""
+    with suppress(OSError):
+        write_text(path, json.dumps([digest(value), value]))
+
+
+def recall(path: Path) -> Any:
+    """What `remember` kept, or None if it is missing or damaged."""
+    with suppress(OSError, ValueError, TypeError, RecursionError):
+        checksum, value = json.loads(path.read_bytes())
+        return value if checksum == digest(value) else None
+    return None
 
 
 @cache
@@ -107,9 +136,9 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
 
-def decode_at(text: str, path: Path | str, line: int = 1) -> Any:
+def decode_at(text: str, path: Path | str, line: int = 1, decode: Decode = strict.decode) -> Any:
     try:
-        return strict.decode(text)
+        return decode(text)
     except JSONDecodeError as error:
         cause = f"not valid JSON: {error.msg} (column {error.colno})"
         rest = text[error.pos :]
@@ -124,11 +153,13 @@ def read_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     return decode_lines(read_lines(path), path)
 
 
-def decode_lines(lines: Iterable[str], path: Path | str) -> Iterator[tuple[int, dict[str, Any]]]:
+def decode_lines(
+    lines: Iterable[str], path: Path | str, decode: Decode = strict.decode
+) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, raw in enumerate(lines, 1):
         # Files that were joined end to end have a byte-order mark at each joint.
         if line := raw.removeprefix("\ufeff").rstrip():
-            value = None if line == "{" or line[0] == "[" else decode_at(line, path, number)
+            value = None if line == "{" or line[0] == "[" else decode_at(line, path, number, decode)
             if not isinstance(value, dict):
                 raise TicketproofError(
                     f"{path}:{number}: each line must be one whole JSON object, in no array"

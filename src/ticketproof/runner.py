@@ -1,7 +1,6 @@
 """A mode's answers, a batch at a time: cached, timed, and with every exception made an answer."""
 
 import hashlib
-import json
 import time
 import traceback
 from collections.abc import Mapping, Sequence
@@ -12,7 +11,7 @@ from typing import Any
 
 from ticketproof.answer import Answer
 from ticketproof.errors import TicketproofError, describe
-from ticketproof.files import PACKAGE, cache_folder, digest, library_versions, write_text
+from ticketproof.files import PACKAGE, cache_folder, digest, library_versions, recall, remember
 from ticketproof.modes.base import Mode
 from ticketproof.text import tidied
 
@@ -105,16 +104,13 @@ class Cache:
         self.reads, self.writes = read, write
 
     def get(self, key: object) -> Any:
-        if self.reads:
-            with suppress(OSError, ValueError):
-                return json.loads((self._folder / digest(key)).read_bytes())
-        return None
+        return recall(self._folder / digest(key)) if self.reads else None
 
     def put(self, key: object, value: object) -> None:
         if self.writes:
-            with suppress(OSError):  # a full or read-only cache only costs time
+            with suppress(OSError):
                 self._home.mkdir(mode=0o700, parents=True, exist_ok=True)  # answers quote tickets
-                write_text(self._folder / digest(key), json.dumps(value))
+                remember(self._folder / digest(key), value)
 
 
 @cache

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ticketproof import strict
 from ticketproof.errors import TicketproofError
 from ticketproof.modes import DEFAULT_MODES, MODES
 
@@ -27,6 +28,26 @@ class Settings:
     cache: bool = True
     prompt: str | Path | None = None  # a file, in place of the suite's prompt.txt
     examples: str | int | None = None  # dev tickets shown to the model: N, or "nearest:N"
+    request: tuple[str, ...] = ()  # for a server: "KEY=JSON" sets a field, and "KEY=null" drops it
+
+    def request_fields(self) -> dict[str, Any]:
+        """By dotted key. A value that is not JSON is a word, as in `reasoning_effort=low`."""
+        fields = {}
+        for option in self.request:
+            key, _, text = (part.strip() for part in option.partition("="))
+            if not (text and all(key.split("."))):
+                raise TicketproofError(f"a request field is KEY=JSON or KEY=null, not {option!r}")
+            if key.partition(".")[0] in ("messages", "stream"):
+                raise TicketproofError(f"the request's field {key} cannot be changed")
+            try:
+                fields[key] = strict.decode(text)
+            except ValueError as error:
+                if text[0] in "{[\"'" or text in ("True", "False", "None"):
+                    raise TicketproofError(f"the request's {key} is not JSON: {error}") from None
+                fields[key] = text
+        if fields and not self.servers:
+            raise TicketproofError("request fields are for a server, and none is named")
+        return fields
 
     def check_limits(self) -> None:
         if not 1 <= self.concurrency <= MAX_CONCURRENCY:
@@ -61,6 +82,7 @@ OPTIONS = {
     "split": Option(str, "S", "test or dev [test]."),
     "limit": Option(int, "N", "Only the first N tickets of each suite."),
     "server": Option(list, "URL", "An OpenAI-compatible server, or llama.cpp. Repeatable."),
+    "request": Option(list, "KEY=JSON", "Set a field of a server's request; null drops it."),
     "concurrency": Option(
         int, "N", f"Requests on each server, or calls, at once [{Settings.concurrency}]."
     ),

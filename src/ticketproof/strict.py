@@ -11,8 +11,17 @@ _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
 def decode(text: str) -> Any:
     """The value of `text`, or `ValueError`. Nothing is repaired."""
+    return _decode(text, _DECODER)
+
+
+def decode_export(text: str) -> Any:
+    """The same with NaN and Infinity, which Python and pandas write."""
+    return _decode(text, _WITH_NAN)
+
+
+def _decode(text: str, decoder: json.JSONDecoder) -> Any:
     try:
-        value = _DECODER.decode(text)
+        value = decoder.decode(text)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
     if text.count("[") + text.count("{") > MAX_DEPTH:
@@ -64,4 +73,5 @@ def _check_depth(value: object) -> None:
 _DECODER = json.JSONDecoder(
     object_pairs_hook=_object, parse_constant=_finite, parse_float=_finite, parse_int=_integer
 )
+_WITH_NAN = json.JSONDecoder(object_pairs_hook=_object, parse_int=_integer)
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))

@@ -5,9 +5,20 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from ticketproof.markup import without_markup
+
+# What a CI runner obeys when it meets it in a job's log.
+_COMMAND = re.compile(
+    r"#(?=#(?:vso)?\[)|:(?=:(?:error|warning|notice|debug|(?:end)?group|echo|stop-commands"
+    r"|(?:add|remove|set|save)-[a-z]+)(?:::| ))",
+    re.IGNORECASE,
+)
+
 
 def printable(text: str, keep: str = "") -> str:
-    """`text` with control and invisible characters as JSON escapes, so no terminal obeys it."""
+    """`text` with control and invisible characters as JSON escapes, so nothing obeys it."""
+    if "##" in text or "::" in text:
+        text = _COMMAND.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c in keep else _escape(c) for c in text)
@@ -15,6 +26,18 @@ def printable(text: str, keep: str = "") -> str:
 
 def _escape(character: str) -> str:
     return json.dumps(character)[1:-1]
+
+
+def url_secrets(url: str) -> list[str]:
+    """The steps of a URL's path that may be a token: all but plain words and versions."""
+    steps = url.partition("://")[2].split("/")[1:]
+    return [step for step in steps if not re.fullmatch(r"[a-z]{0,12}|v\d+[a-z]*", step)]
+
+
+def masked_url(url: str) -> str:
+    for secret in sorted(url_secrets(url), key=len, reverse=True):
+        url = re.sub(rf"(?<=[^/]/){re.escape(secret)}(?=/|$)", "***", url)
+    return url
 
 
 def first_line(message: object) -> str:
@@ -63,5 +86,5 @@ def clipped(text: str, limit: int) -> str:
 
 def tidied(text: str) -> str:
     """A ticket as every mode sees it, whether it is measured or served, and on any system."""
-    text = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+    text = unicodedata.normalize("NFC", without_markup(text.strip())).replace("\xa0", " ").strip()
     return re.sub(r"\r+\n?", "\n", text) if "\r" in text else text

@@ -59,7 +59,7 @@ class Backend(Protocol):
 
 def open_backend(settings: Settings, shared_server: Callable[[], str] | None = None) -> Backend:
     """The backend that `settings` name. Nothing is loaded or started until it is needed."""
-    if settings.servers:
+    if settings.request_fields() or settings.servers:
         from ticketproof.backends.server import ServerBackend
 
         return ServerBackend(settings, shared_server)

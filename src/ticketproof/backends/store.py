@@ -1,8 +1,10 @@
 """Model files: pinned in `models.lock.json`, downloaded once, and verified."""
 
+import glob
 import json
 import math
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,12 +13,13 @@ from pathlib import Path
 from typing import Literal
 
 from ticketproof.errors import TicketproofError
-from ticketproof.files import bundled, cache_folder, digest, sha256, write_text
+from ticketproof.files import bundled, cache_folder, digest, recall, remember, sha256
 from ticketproof.settings import DEFAULT_MODEL, Settings
 from ticketproof.text import first_line
 
 # Weights as safetensors only: no pickle, and no code.
 _PATTERNS = ["*.json", "*.jinja", "*.safetensors", "merges.txt", "vocab.txt", "tokenizer.model"]
+_SHARD = re.compile(r"(.+)-\d+-of-(\d+)\.safetensors")
 
 
 @dataclass(frozen=True)
@@ -114,12 +117,9 @@ def fingerprint(path: Path) -> str:
     status = path.stat()
     stamp = [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
     memo = cache_folder() / "fingerprints" / digest(stamp)
-    with suppress(OSError):
-        return memo.read_text()
-    found = sha256(path)
-    with suppress(OSError):  # a read-only cache only costs time
-        write_text(memo, found)
-    return found
+    if not (found := recall(memo)):
+        remember(memo, found := sha256(path))
+    return str(found)
 
 
 def models_folder() -> Path:
@@ -157,12 +157,17 @@ def _obtain_file(model: LockedModel, file: LockedFile) -> Path:
 
 
 def _obtain_repository(repository: str) -> Path:
-    home = _home(repository)
+    """A download that was never seen to end is resumed, at the revision that it began with."""
+    home, revision = _home(repository), "main"
     with suppress(OSError):
-        folder = home / "snapshots" / (home / "refs" / "main").read_text()
-        if any(folder.glob("*.safetensors")):
-            return folder
-    return _download(repository, "main", _PATTERNS)
+        revision = (home / "refs" / "main").read_text()
+    folder = home / "snapshots" / revision
+    memo = cache_folder() / "fingerprints" / digest(str(folder))
+    if not (names := recall(memo)) or not all((folder / name).exists() for name in names):
+        folder = _download(repository, revision, _PATTERNS)
+        memo = memo.with_name(digest(str(folder)))
+        remember(memo, [path.name for path in _model_files(folder)])
+    return folder
 
 
 def _download(repository: str, revision: str, patterns: list[str]) -> Path:
@@ -183,4 +188,9 @@ def _model_files(folder: Path) -> tuple[Path, ...]:
     files = sorted({path for pattern in _PATTERNS for path in folder.glob(pattern)})
     if not any(path.suffix == ".safetensors" for path in files):
         raise TicketproofError(f"{folder}: holds no .safetensors weights")
+    for path in files:
+        if shard := _SHARD.fullmatch(path.name):
+            count = len(list(folder.glob(f"{glob.escape(shard[1])}-*-of-{shard[2]}.safetensors")))
+            if count < int(shard[2]):
+                raise TicketproofError(f"{folder}: has {count} of its {int(shard[2])} weight files")
     return tuple(files)

@@ -28,6 +28,7 @@ def run(
     split: Annotated[str | None, shared("split")] = None,
     limit: Annotated[int | None, shared("limit")] = None,
     server: options.Servers = None,
+    request: options.Request = None,
     concurrency: Annotated[int | None, shared("concurrency")] = None,
     retries: Annotated[int | None, shared("retries")] = None,
     timeout: Annotated[float | None, shared("timeout")] = None,

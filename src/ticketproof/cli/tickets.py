@@ -17,6 +17,9 @@ from ticketproof.settings import Settings
 from ticketproof.text import printable
 
 _Suite = Annotated[str, Argument(metavar="SUITE", help="A folder, or a built-in suite's name.")]
+_DateOrder = Annotated[
+    Literal["dmy", "mdy"] | None, Option(help="Day or month first, where 03/04/2026 is ambiguous.")
+]
 
 
 def init(
@@ -32,6 +35,18 @@ def init(
     text: Annotated[list[str], Option(metavar="COL", help="A column of text; repeatable.")],
     label: Annotated[
         list[str] | None, Option(metavar="COL", help="A column to predict; repeatable.")
+    ] = None,
+    tags: Annotated[
+        list[str] | None, Option(metavar="COL", help="A set of tags to predict; repeatable.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COL", help="A column to slice results by; repeatable.")
+    ] = None,
+    split_by: Annotated[
+        str | None, Option(metavar="COL", help="A date column: test is the newest tickets.")
+    ] = None,
+    test_from: Annotated[
+        Path | None, Option(metavar="FILE", help="A second export, which becomes test.")
     ] = None,
     id_column: Annotated[
         str | None, Option("--id", metavar="COL", help="The ids; by default rows are numbered.")
@@ -49,20 +64,32 @@ def init(
     decimal: Annotated[
         Literal[".", ","] | None, Option(help="The decimal mark, where 1,234 is ambiguous.")
     ] = None,
-    encoding: Annotated[str | None, Option(help="Unless it is Unicode or Windows-1252.")] = None,
+    date_order: _DateOrder = None,
+    encoding: Annotated[str | None, Option(help="Such as cp1250, if the guess is wrong.")] = None,
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
 ) -> None:
-    """Make a suite from an export of labelled tickets."""
-    from ticketproof.data.draft import Recipe
+    """Make a suite from an export of labelled tickets.
+
+    In JSON, a column may be a JMESPath such as 'labels[].name'. NAME=COL names the field.
+    """
+    from ticketproof.data.entries import Recipe
     from ticketproof.data.init import create_suite
+    from ticketproof.data.labels import Spelling
     from ticketproof.data.readers import Export
     from ticketproof.suite.contract import read_contract
 
     contract = read_contract(schema) if schema else None
-    if not (labels := label or list(contract.fields if contract else ())):
-        raise TicketproofError("name the columns to predict with --label, or give --schema")
-    recipe = Recipe(text, labels, id_column, contract, decimal, keep_unlabelled)
-    for line in create_suite(folder, Export(source, encoding, sheet), recipe, test_share):
+    labels = [*(label or ()), *(tags or ())] or list(contract.fields if contract else ())
+    if not labels:
+        raise TicketproofError(
+            "name the columns to predict with --label or --tags, or give --schema"
+        )
+    if test_from and (split_by or test_share):
+        raise TicketproofError("--test-from is the whole of test; drop --split-by and --test-share")
+    spelling, extras = Spelling(decimal, date_order), (tags or (), keep or (), split_by)
+    recipe = Recipe(text, labels, id_column, contract, spelling, keep_unlabelled, *extras)
+    exports = [Export(path, encoding, sheet) for path in (source, test_from) if path]
+    for line in create_suite(folder, exports, recipe, test_share):
         print(printable(line))
     print(printable(f"Next: ticketproof run {shlex.quote(str(folder))} --mode fitted --mode tfidf"))
 
@@ -86,6 +113,7 @@ def classify(
     device: options.Device = Settings.device,
     dtype: options.Dtype = Settings.dtype,
     server: options.Servers = None,
+    request: options.Request = None,
     concurrency: Annotated[int, shared("concurrency", min=1)] = Settings.concurrency,
     retries: Annotated[int, shared("retries", min=0)] = Settings.retries,
     timeout: Annotated[float, shared("timeout", min=0.001)] = Settings.timeout,
@@ -102,6 +130,7 @@ def classify(
         *(_one("model", model), device, dtype, tuple(server or ()), concurrency, retries, timeout),
         prompt=_one("prompt", prompt),
         examples=_one("examples", examples),
+        request=tuple(request or ()),
     )
     export = Export(source, encoding, sheet)
     if classify_file(Job(open_suite(suite), export, output, text or (), mode, settings)).failed:
@@ -121,16 +150,19 @@ def add(
     id_column: Annotated[str | None, Option("--id", metavar="COL", help="The ids.")] = None,
     keep_unlabelled: Annotated[bool, Option("--keep-unlabelled", help="As for init.")] = False,
     decimal: Annotated[Literal[".", ","] | None, Option(help="As for init.")] = None,
+    date_order: _DateOrder = None,
     encoding: Annotated[str | None, Option(help="As for init.")] = None,
     sheet: Annotated[str | None, Option(help="As for init.")] = None,
 ) -> None:
     """Add labelled rows to a suite, such as a reviewed output of classify."""
     from ticketproof.data.add import add_rows
-    from ticketproof.data.draft import Recipe
+    from ticketproof.data.entries import Recipe
+    from ticketproof.data.labels import Spelling
     from ticketproof.data.readers import Export
     from ticketproof.suite import load_suite
 
-    recipe = Recipe(text or (), label or (), id_column, None, decimal, keep_unlabelled)
+    spelling = Spelling(decimal, date_order)
+    recipe = Recipe(text or (), label or (), id_column, None, spelling, keep_unlabelled)
     for line in add_rows(load_suite(suite), Export(source, encoding, sheet), to, recipe):
         print(printable(line))
 

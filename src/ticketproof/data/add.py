@@ -6,10 +6,12 @@ from dataclasses import replace
 
 from filelock import FileLock
 
-from ticketproof.data.draft import Recipe, draft_suite
+from ticketproof.data.columns import find_column, positions
+from ticketproof.data.draft import draft_suite
+from ticketproof.data.entries import Recipe
 from ticketproof.data.init import as_lines, describe_left_out
 from ticketproof.data.readers import Export, open_bytes
-from ticketproof.data.table import Table, positions
+from ticketproof.data.table import Table
 from ticketproof.errors import TicketproofError
 from ticketproof.files import MAX_FILE_BYTES, bundled, cache_folder, digest, read_text, write_text
 from ticketproof.suite import Suite, Ticket
@@ -27,9 +29,10 @@ def add_rows(suite: Suite, export: Export, split: str, recipe: Recipe) -> list[s
     with open_bytes(export.path) as stream:
         table = export.table(stream, [*text, *suite.contract.fields])
         labels = recipe.labels or _label_columns(table, suite)
-        draft = draft_suite(
-            table, replace(recipe, text=text, labels=labels, contract=suite.contract)
-        )
+        slices = suite.read("test")[0].columns if suite.has("test") else ()
+        keep = [name for name in slices if positions(name, table.columns)]
+        given = replace(recipe, text=text, labels=labels, contract=suite.contract, keep=keep)
+        draft = draft_suite([table], given)
     if not draft.tickets:
         cause = f"{table.source}: holds no row with a text and a label that fits the contract"
         raise TicketproofError("\n".join([cause, *describe_left_out(draft)]))
@@ -51,7 +54,7 @@ def _label_columns(table: Table, suite: Suite) -> list[str]:
     """`classify` writes `predicted_X` where the input had an `X`, and either may be right."""
     names = []
     for name, field in suite.contract.fields.items():
-        found = [each for each in (name, f"predicted_{name}") if positions(each, table.columns)]
+        found = [each for each in (name, f"predicted_{name}") if find_column(each, table.columns)]
         if len(found) > 1:
             raise TicketproofError(
                 f"{table.source}: has both {' and '.join(found)}; say which holds the reviewed "

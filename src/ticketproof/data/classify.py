@@ -16,12 +16,12 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from ticketproof.api import Classifier
+from ticketproof.data.columns import Column, Row, ticket_text
 from ticketproof.data.journal import Journal, Line
 from ticketproof.data.output import OUTPUTS, Output
 from ticketproof.data.readers import STANDARD_INPUT, Export, open_bytes
-from ticketproof.data.table import Column, Row, ticket_text
 from ticketproof.errors import TicketproofError
-from ticketproof.files import digest
+from ticketproof.files import digest, naming
 from ticketproof.metrics.statistics import Rate
 from ticketproof.modes import ModeInput
 from ticketproof.settings import Settings
@@ -78,17 +78,25 @@ def classify_file(job: Job) -> Tally:
             elif started:
                 tell(f"Starting again: {journal.progress} holds nothing of this input and model")
             tally, rows = Tally(), table.rows()
-            with journal.partial.open("wb") as file, meter(known, total) as show:
+            with (
+                naming(written := journal.partial),
+                written.open("wb") as file,
+                meter(known, total) as show,
+            ):
                 file.write(_encode(output.header()))
                 while batch := dict(enumerate(islice(rows, classifier.batch_size), tally.rows)):
                     file.writelines(_label(batch, columns, classifier, output, journal, tally))
                     file.flush()
                     show(max(known, tally.rows))
                 os.fsync(file.fileno())
-            if aside := journal.finish(whole=tally.errors == tally.empty):
-                tell(f"Moved the earlier {job.output} to {aside}")
+            if tally.failed and journal.spares_output():
+                tell(f"Left {job.output} as it was, since this run failed")
+            else:
+                written = job.output
+                if aside := journal.finish(whole=tally.errors == tally.empty):
+                    tell(f"Moved the earlier {job.output} to {aside}")
     tell(
-        f"Wrote {job.output} in mode {classifier.mode}: {tally.rows:,} rows, "
+        f"Wrote {written} in mode {classifier.mode}: {tally.rows:,} rows, "
         f"{tally.to_review:,} to review, {tally.errors:,} with an error"
     )
     if tally.rows and (share := Rate(tally.unfamiliar, tally.rows)).interval[0] > _DRIFT:

@@ -4,12 +4,14 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
-from ticketproof.data.draft import Draft, Recipe, draft_suite
+from ticketproof.data.draft import Draft, draft_suite
+from ticketproof.data.entries import Recipe
 from ticketproof.data.labels import DECIMAL_MARKS, parse_number
 from ticketproof.data.readers import Export, open_bytes
-from ticketproof.data.split import Split, split_tickets
+from ticketproof.data.split import Split, split_in_order, split_tickets, values_of
 from ticketproof.errors import TicketproofError
 from ticketproof.files import MAX_FILE_BYTES, write_text
 from ticketproof.strict import compact
@@ -30,23 +32,28 @@ _MAX_LABELS = 100
 
 
 def create_suite(
-    folder: Path, export: Export, recipe: Recipe, test_share: float | None = None
+    folder: Path, exports: Sequence[Export], recipe: Recipe, test_share: float | None = None
 ) -> list[str]:
-    """Write the suite, and return what there is to tell about it."""
+    """Write the suite, and return what there is to tell about it. A second export is test."""
     if folder.is_file():
         raise TicketproofError(f"{folder}: is a file; name a new folder for the suite")
     if taken := [name for name in _SUITE_FILES if (folder / name).exists()]:
         raise TicketproofError(f"{folder}: already has {taken[0]}; a suite is never overwritten")
-    with open_bytes(export.path) as stream:
-        table = export.table(stream, recipe.columns)
-        draft = draft_suite(table, recipe)
+    with ExitStack() as stack:
+        tables = [e.table(stack.enter_context(open_bytes(e.path)), recipe.columns) for e in exports]
+        draft, table = draft_suite(tables, recipe), tables[0]
     if len(draft.tickets) < 2:
         cause = f"{table.source}: a suite needs two labelled tickets, and has {len(draft.tickets)}"
         raise TicketproofError("\n".join([cause, *describe_left_out(draft)]))
-    choices = [name for name in draft.contract.fields if draft.contract.values(name)]
-    split = split_tickets(draft.tickets, choices, test_share)
+    if recipe.split_by or tables[1:]:
+        split = split_in_order(draft.tickets, draft.ranks, test_share)
+        cause = "all tickets have one date" if recipe.split_by else "one file has no usable row"
+    else:
+        choices = [name for name in draft.contract.fields if _is_choice(name, draft)]
+        split, cause = split_tickets(draft.tickets, choices, test_share), "all tickets say the same"
     if not split.test:
-        raise TicketproofError(f"{table.source}: all tickets say the same, so none is left to test")
+        cause = f"{table.source}: {cause}, so none is left to test"
+        raise TicketproofError("\n".join([cause, *describe_left_out(draft)]))
     files = {
         "dev.jsonl": as_lines(split.dev),
         "test.jsonl": as_lines(split.test),
@@ -57,11 +64,19 @@ def create_suite(
         raise TicketproofError(f"{table.source}: a suite's file is limited to 1 GiB; export less")
     _write_all(folder, files)
     written = [f"Wrote {folder}: {', '.join(files)}", _write_test_file(folder)]
-    return [f"Read {table.source} ({table.form})", *describe(draft, split), "", *written]
+    read = [f"Read {each.source} ({each.form})" for each in tables]
+    if recipe.split_by:
+        read.append(f"Test is the tickets from {sorted(draft.ranks)[-len(split.test)]} on")
+    return [*read, *describe(draft, split), "", *written]
+
+
+def _is_choice(name: str, draft: Draft) -> bool:
+    contract = draft.contract
+    return bool(contract.labels(name) if contract.kind(name) == "set" else contract.values(name))
 
 
 def as_lines(tickets: Sequence[Ticket]) -> str:
-    rows = ({"id": t.id, "text": t.text, "expected": t.expected} for t in tickets)
+    rows = ({"id": t.id, "text": t.text, "expected": t.expected, **t.columns} for t in tickets)
     return "".join(compact(row) + "\n" for row in rows)
 
 
@@ -106,17 +121,17 @@ def describe_left_out(draft: Draft) -> Iterator[str]:
     if reasons:
         yield f"Rows left out: {sum(len(lines) for _, lines in reasons):,}"
     for reason, lines in reasons[:_MAX_LABELS]:
-        yield f"  {len(lines):,}: {reason} (line {some(map(str, lines))})"
+        yield f"  {len(lines):,}: {reason} (line {some(lines)})"
 
 
 def _field(field: Field, draft: Draft, split: Split) -> Iterator[str]:
     dev, test = (
-        Counter(compact(ticket.expected.get(field.name)) for ticket in tickets)
+        Counter(compact(value) for ticket in tickets for value in values_of(ticket, field.name))
         for tickets in (split.dev, split.test)
     )
     counts = dev + test
     yield f"{field.name}: {' or '.join(field.types)}, {len(counts):,} values"
-    if draft.contract.values(field.name) is None:
+    if not _is_choice(field.name, draft):
         yield f"  open to others; the commonest are {some(v for v, _ in counts.most_common())}"
     else:
         yield f"  {'all':>7} {'dev':>7} {'test':>7}"
@@ -131,6 +146,10 @@ def _field(field: Field, draft: Draft, split: Split) -> Iterator[str]:
     others = [word for word in words if all(parse_number(word, m) is None for m in DECIMAL_MARKS)]
     if 0 < 2 * len(others) < len(words):
         yield f"  Read as words, not numbers, because of {some(map(compact, others))}"
+    if words and not others:
+        yield "  Read as codes, so each keeps its spelling; --decimal . reads them as numbers"
+    if field.name in draft.like_tags:
+        yield "  These look like lists: give the column as --tags, in place of --label, for a set"
     if merged := draft.merged.get(field.name):
         pairs = (f"{compact(text)} -> {compact(value)}" for text, value in merged.items())
         yield f"  Spellings merged: {some(pairs, _MAX_LABELS)}"
@@ -139,7 +158,13 @@ def _field(field: Field, draft: Draft, split: Split) -> Iterator[str]:
 def _duplicates(split: Split) -> Iterator[str]:
     if split.ignored_form:
         yield "Most tickets share a form or a footer; that wording did not count as duplication."
-    if groups := [group for group in split.groups if len(group) > 1]:
+    groups = [group for group in split.groups if len(group) > 1]
+    if not split.drawn:
+        tested = set(map(id, split.test))
+        sides = ([id(ticket) in tested for ticket in group] for group in groups)
+        if echoes := sum(sum(side) for side in sides if not all(side)):
+            yield f"Test tickets with a duplicate or near-duplicate in dev: {echoes:,}"
+    elif groups:
         yield (
             f"Duplicates and near-duplicates: {sum(map(len, groups)):,} tickets. "
             f"Each group stays on one side (groups: {len(groups):,}, largest: {len(groups[0]):,})."

@@ -2,6 +2,7 @@
 
 import filecmp
 import sqlite3
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from itertools import chain, count, filterfalse
@@ -17,7 +18,9 @@ _TABLES = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
     CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT);
-    CREATE TABLE IF NOT EXISTS rows (place INTEGER PRIMARY KEY, content, to_review, unfamiliar);
+    CREATE TABLE IF NOT EXISTS rows (
+        place INTEGER PRIMARY KEY, content, to_review, unfamiliar, crc
+    );
 """
 
 
@@ -65,18 +68,21 @@ class Journal:
         rows = self._database.execute(
             "SELECT * FROM rows WHERE place BETWEEN ? AND ?", (first, last)
         )
-        return {place: Line(*line) for place, *line in rows}
+        return {place: Line(*line) for place, *line, crc in rows if crc == _crc(place, *line)}
 
     def keep(self, lines: Mapping[int, Line]) -> None:
         with self._database:
-            rows = ((place, *line) for place, line in lines.items())
-            self._database.executemany("INSERT INTO rows VALUES (?, ?, ?, ?)", rows)
+            rows = ((place, *line, _crc(place, *line)) for place, line in lines.items())
+            self._database.executemany("REPLACE INTO rows VALUES (?, ?, ?, ?, ?)", rows)
+
+    def spares_output(self) -> bool:
+        """Whether there is one that a failed run must not replace: any but a failed run's own."""
+        return self.output.exists() and sha256(self.output) != self._fact("written")
 
     def finish(self, whole: bool) -> Path | None:
         """Put the output in place, and say where an older one went, which may hold edits."""
         aside = None
-        older = self.output.exists() and not filecmp.cmp(self.output, self.partial, shallow=False)
-        if older and sha256(self.output) != self._fact("written"):
+        if self.spares_output() and not filecmp.cmp(self.output, self.partial, shallow=False):
             numbered = (Path(f"{self.previous}.{number}") for number in count(2))
             aside = self.output.replace(
                 next(filterfalse(Path.exists, chain([self.previous], numbered)))
@@ -93,3 +99,7 @@ class Journal:
     def _note(self, name: str, value: str) -> None:
         with self._database:
             self._database.execute("REPLACE INTO facts VALUES (?, ?)", (name, value))
+
+
+def _crc(place: int, content: object, *flags: object) -> int:
+    return zlib.crc32(repr((place, content, *map(bool, flags))).encode())

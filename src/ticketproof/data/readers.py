@@ -3,45 +3,30 @@
 import codecs
 import csv
 import io
-import math
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, dropwhile, islice, tee
 from pathlib import Path
 from typing import IO, Any
 
-from charset_normalizer import from_bytes
-from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum
+import chardet
 
-from ticketproof.data.table import (
-    ABSENT,
-    HEADER_WITHIN,
-    Row,
-    Table,
-    as_text,
-    find_header,
-    positions,
-)
+from ticketproof import strict
+from ticketproof.data.columns import ABSENT, Row, find_column
+from ticketproof.data.table import HEADER_WITHIN, Table, find_header
+from ticketproof.data.workbook import SIGNATURES, read_workbook
 from ticketproof.errors import TicketproofError
 from ticketproof.files import MAX_FILE_BYTES, decode_at, decode_lines
-from ticketproof.strict import compact
 from ticketproof.suite.tickets import MAX_TEXT_CHARACTERS
 
 STANDARD_INPUT = Path("-")
-_SAMPLE_BYTES = 4 << 20
-_UNICODE = ["utf_8", "utf_32", "utf_16"]
-# Only the first is ever read unasked. The others are there to show that a file is not in it.
-_CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp1254"]
-_MAX_CHAOS = 0.5  # Western text stays under 0.2; another script read as Western is over 1
-_ADVICE = (
-    "save it as UTF-8, or name its encoding with --encoding, such as cp1252 (Western), "
-    "cp1250 (Central European), cp1251 (Cyrillic) or cp1254 (Turkish)"
-)
+_SAMPLE_BYTES = 200_000
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TABLE_SUFFIXES = (".csv", ".tsv")
@@ -51,8 +36,6 @@ _NO_SEPARATOR = "\x1f"  # in a table of one column, a comma is only a comma
 
 MAX_KEYS = 16_384  # as many as Excel has columns
 _Records = Iterable[tuple[int, dict[str, Any]]]
-
-SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .xls
 
 
 @contextmanager
@@ -82,8 +65,8 @@ class TextSource:
             "".encode(self.encoding)
         except LookupError:
             raise TicketproofError(f"unknown encoding {encoding!r}") from None
-        doubtful = not encoding and self.encoding in _CODE_PAGES
-        self.form = self.encoding + " by a guess that --encoding overrides" * doubtful
+        guessed = not (encoding or self.encoding.startswith("utf"))
+        self.form = self.encoding + " by a guess that --encoding overrides" * guessed
 
     def lines(self) -> Iterator[str]:
         """Every line from the top, with its line end. One reading at a time."""
@@ -96,31 +79,19 @@ class TextSource:
         except UnicodeError as error:
             before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
             place = f"{self.name}:{count + before.count(10) + 1}"
-            raise TicketproofError(f"{place}: not {self.encoding}; {_ADVICE}") from None
+            advice = "save the file as UTF-8, or name its encoding with --encoding"
+            raise TicketproofError(f"{place}: not {self.encoding}; {advice}") from None
         finally:
             if not self._stream.closed:
                 text.detach()  # or it would close the stream
 
     def _guess(self) -> str:
+        """From the first line that says anything. A pasted mail's "charset" is not the file's."""
         self._stream.seek(0)
-        sample = b"".join(self._stream.readlines(_SAMPLE_BYTES))
-        if sample.startswith(codecs.BOM_UTF16_LE):
-            sample += self._stream.read(len(sample) % 2)  # the other half of the line end
-        # Not preemptive: a "charset=" inside a pasted e-mail says nothing about this file.
-        matches = from_bytes(
-            sample,
-            cp_isolation=_UNICODE + _CODE_PAGES,
-            threshold=math.inf,
-            preemptive_behaviour=False,
-        )
-        readings = {name: match for match in matches for name in match.could_be_from_charset}
-        for name in _UNICODE:  # whatever its score, which prefers "Â£5" to "£5"
-            if name in readings:
-                return "utf-8-sig" if name == "utf_8" and readings[name].bom else name
-        western = readings.get("cp1252")
-        if not western or western.chaos > _MAX_CHAOS or any(other < western for other in matches):
-            raise TicketproofError(f"{self.name}: seems neither Unicode nor Western; {_ADVICE}")
-        return "cp1252"
+        line = next(dropwhile(lambda line: line.isascii() and 0 not in line, self._stream), b"")
+        sample = (line + self._stream.read(_SAMPLE_BYTES)).replace(b"charset", b"")
+        found = chardet.detect(sample, prefer_superset=True, compat_names=False)
+        return found["encoding"] or "utf-8"
 
 
 @dataclass(frozen=True)
@@ -157,20 +128,36 @@ def read_delimited(source: TextSource, wanted: Sequence[str]) -> Table:
     spaced = bool(columns) and top[line - 1].count(f"{separator} ") >= len(columns) - 1 > 0
 
     def read() -> Iterator[Row]:
-        lines = islice(source.lines(), max(line - 1, 0), None)
+        lines = islice(enumerate(source.lines(), 1), max(line - 1, 0), None)
         delimiter = separator if len(columns) > 1 else _NO_SEPARATOR
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
-        start = line
-        try:
-            for cells in reader:
-                if start > line:
-                    yield Row(start, cells)
-                start = line + reader.line_num
-        except csv.Error as error:
-            raise TicketproofError(f"{source.name}:{start}: {_explain(error)}") from None
+        return islice(_records(source.name, lines, delimiter, spaced, len(columns)), 1, None)
 
     form = f"{source.form}, {_SEPARATORS[separator]}"
     return Table(source.name, form, columns, read, separator, source.encoding != "utf-8")
+
+
+def _records(
+    name: str, lines: Iterator[tuple[int, str]], delimiter: str, spaced: bool, width: int
+) -> Iterator[Row]:
+    """Files with tabs or bars often quote nothing. There, a `"` does not join whole rows."""
+
+    def is_whole(line: str) -> bool:
+        return delimiter in "\t|" and line.count(delimiter) == width - 1
+
+    reader = partial(csv.reader, delimiter=delimiter, skipinitialspace=spaced, strict=True)
+    [lines] = tee(lines, 1)
+    for start, line in lines:
+        rest: Iterator[str] = (text for _, text in lines)
+        if whole := is_whole(line):
+            ahead = (text for _, text in copy(lines) if text.strip())
+            rest = iter(()) if is_whole(next(ahead, line)) else rest
+        try:
+            cells = next(records := reader(chain([line], rest)))
+        except csv.Error as error:
+            if not whole or records.line_num > 1 or "limit" in str(error):
+                raise TicketproofError(f"{name}:{start}: {_explain(error)}") from None
+            cells = line.rstrip("\r\n").split(delimiter)
+        yield Row(start, cells)
 
 
 def _glance(lines: Iterable[str], separator: str) -> Iterator[Row]:
@@ -194,7 +181,10 @@ def read_records(source: TextSource, wanted: Sequence[str]) -> Table:
     if _is_one_document(source):
         form, records = "JSON", partial(enumerate, _listed(source, wanted), 1)
     else:
-        form, records = "JSON Lines", lambda: decode_lines(source.lines(), source.name)
+        form, records = (
+            "JSON Lines",
+            lambda: decode_lines(source.lines(), source.name, strict.decode_export),
+        )
     keys: dict[str, None] = {}
     for line, record in records():
         keys |= dict.fromkeys(record)
@@ -220,7 +210,7 @@ def _listed(source: TextSource, wanted: Sequence[str]) -> list[dict[str, Any]]:
     """The objects of an array, which may be wrapped as in `{"tickets": [...]}`; or one object."""
     if source.size > MAX_FILE_BYTES:
         raise TicketproofError(f"{source.name}: JSON is limited to 1 GiB; JSON Lines are not")
-    value = decode_at("".join(source.lines()), source.name)
+    value = decode_at("".join(source.lines()), source.name, decode=strict.decode_export)
     if isinstance(value, dict):
         lists = [v for v in value.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
         value = max([*lists, [value]], key=lambda records: _rate(records, wanted))
@@ -232,48 +222,4 @@ def _listed(source: TextSource, wanted: Sequence[str]) -> list[dict[str, Any]]:
 
 def _rate(records: list[dict[str, Any]], wanted: Sequence[str]) -> tuple[int, int]:
     keys = list(records[0])
-    return sum(bool(positions(name.partition(".")[0], keys)) for name in wanted), len(records)
-
-
-def read_workbook(
-    source: str, stream: IO[bytes], wanted: Sequence[str], sheet: str | None
-) -> Table:
-    """The sheet of that name, or else the one that has the wanted columns."""
-    try:
-        book = CalamineWorkbook.from_filelike(stream)
-        names = [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
-        sheets = {name: _rows(book, name) for name in names if sheet in (None, name)}
-    except CalamineError as error:
-        raise TicketproofError(f"{source}: not a workbook that can be read: {error}") from None
-    if not sheets:
-        raise TicketproofError(f"{source}: no sheet {sheet!r}; the sheets are {compact(names)}")
-    headers = {name: find_header(rows[:HEADER_WITHIN], wanted) for name, rows in sheets.items()}
-    fitting = [name for name, ((found, _), _) in headers.items() if found == len(wanted)]
-    if len(fitting) > 1:
-        raise TicketproofError(
-            f"{source}: the sheets {compact(fitting)} all have these columns; choose with --sheet"
-        )
-    name = max(headers, key=lambda name: headers[name][0])
-    line, header = headers[name][1]
-    columns, rows = [as_text(cell) for cell in header], sheets[name][line:]
-    return Table(source, f"sheet {compact(name)}", columns, lambda: rows, from_spreadsheet=True)
-
-
-def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
-    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-    grid: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    rows = [Row(line, list(map(_plain, cells))) for line, cells in enumerate(grid, 1)]
-    # A label merged down over several tickets is stored in the first of them alone.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
-        for row in rows[top + 1 : bottom + 1]:
-            row.cells[left : left + 1] = rows[top].cells[left : left + 1]
-    return rows
-
-
-def _plain(cell: Any) -> Any:
-    """The cell as JSON data. A workbook stores 12 as 12.0."""
-    if isinstance(cell, CellError):
-        return cell.value
-    if isinstance(cell, float):
-        return int(cell) if cell.is_integer() else cell
-    return cell if isinstance(cell, str | int) else str(cell)
+    return sum(bool(find_column(name, keys)) for name in wanted), len(records)

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ticketproof.data.similar import group_similar
 from ticketproof.suite import Ticket
@@ -18,11 +19,12 @@ class Split:
     test: list[Ticket]
     groups: list[list[Ticket]]  # of near-duplicates, and tickets that have none
     ignored_form: bool
+    drawn: bool = True  # False when the user chose the line, which near-duplicates may straddle
 
 
 def split_tickets(tickets: Sequence[Ticket], choices: Sequence[str], share: float | None) -> Split:
     """Balance the values of the `choices` fields. The order of `tickets` changes nothing."""
-    share = share or min(TEST_SHARE, ENOUGH_TEST_TICKETS / len(tickets))
+    share = share or _usual_share(len(tickets))
     shuffled = sorted(tickets, key=_shuffle_key)  # the first N of a split are a fair sample too
     for ignore_form in (False, True):
         groups = _groups(shuffled, ignore_form)
@@ -36,6 +38,23 @@ def split_tickets(tickets: Sequence[Ticket], choices: Sequence[str], share: floa
         tested = {ticket.id for ticket in spared}
     dev = [ticket for ticket in shuffled if ticket.id not in tested]
     return Split(dev, [ticket for ticket in shuffled if ticket.id in tested], groups, ignore_form)
+
+
+def split_in_order(tickets: Sequence[Ticket], ranks: Sequence[Any], share: float | None) -> Split:
+    """Test is the highest-ranked share, such as the newest. Equal ranks stay together."""
+    ordered = sorted(ranks)
+    wanted = len(ranks) - max(1, round(len(ranks) * (share or _usual_share(len(ranks)))))
+    cuts = (n for n in range(1, len(ranks)) if ordered[n] != ordered[n - 1])
+    cut = min(cuts, key=lambda n: abs(n - wanted), default=None)
+    shuffled = sorted(zip(tickets, ranks, strict=True), key=lambda pair: _shuffle_key(pair[0]))
+    dev, test = list[Ticket](), list[Ticket]()
+    for ticket, rank in shuffled:
+        (test if cut and rank >= ordered[cut] else dev).append(ticket)
+    return Split(dev, test, _groups(dev + test, False), False, drawn=False)
+
+
+def _usual_share(tickets: int) -> float:
+    return min(TEST_SHARE, ENOUGH_TEST_TICKETS / tickets)
 
 
 def _shuffle_key(ticket: Ticket) -> tuple[bytes, str]:
@@ -70,4 +89,9 @@ def _choose(groups: list[list[Ticket]], choices: Sequence[str], share: float) ->
 
 
 def _strata(ticket: Ticket, choices: Sequence[str]) -> list[str]:
-    return ["all", *(f"{name}={ticket.expected.get(name)!r}" for name in choices)]
+    return ["all", *(f"{name}={v!r}" for name in choices for v in values_of(ticket, name))]
+
+
+def values_of(ticket: Ticket, field: str) -> list[Any]:
+    """Its label or, in a set, its tags."""
+    return value if isinstance(value := ticket.expected.get(field), list) and value else [value]

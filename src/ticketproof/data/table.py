@@ -1,63 +1,18 @@
-"""An export as named columns and rows, and what its cells say, whichever format it came in."""
+"""An export as named columns and rows, whichever format it came in."""
 
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any
 
+from ticketproof.data.columns import ABSENT, Column, Row, as_text, find_column, is_blank, paths_in
 from ticketproof.errors import TicketproofError
 from ticketproof.strict import compact
-from ticketproof.text import tidied
-
-ABSENT: Any = object()  # a key that a JSON record does not have, as opposed to a null
-_PLAIN_PUNCTUATION = str.maketrans("‘’“”–—−", "''\"\"---", "\u200b\ufeff")
 
 HEADER_WITHIN = 50  # rows from the top
-_LONGEST_NAME = 1000
-
 _MAX_LISTED = 200
-
-
-class Row(NamedTuple):
-    line: int  # in a workbook the row, in a JSON array the record
-    cells: list[Any]
-
-
-def as_text(cell: Any) -> str:
-    if cell is None or cell is ABSENT:
-        return ""
-    return cell if isinstance(cell, str) else compact(cell)
-
-
-def is_blank(cells: Iterable[Any]) -> bool:
-    return not any(map(str.strip, map(as_text, cells)))
-
-
-def ticket_text(cells: Iterable[Any]) -> str:
-    """The text that a mode sees: the same for `init` and `classify`, and on every system."""
-    return tidied("\n\n".join(filter(None, (as_text(cell).strip() for cell in cells))))
-
-
-def tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).split())
-
-
-def fold(text: str) -> str:
-    """What the spellings of one name share: no letter case, stray space or final period."""
-    plain = tidy(unicodedata.normalize("NFKC", text).translate(_PLAIN_PUNCTUATION)).casefold()
-    return plain.removesuffix(".") or plain
-
-
-def positions(name: str, columns: Sequence[str]) -> list[int]:
-    """Where `name` is: as typed, else in any spelling, else as Jira writes a custom field."""
-    if exact := [i for i, column in enumerate(columns) if column.strip() == name.strip()]:
-        return exact
-    folded = [fold(column[:_LONGEST_NAME]) for column in columns]
-    for spelling in (fold(name), f"custom field ({fold(name)})"):
-        if spelling in folded:
-            return [i for i, column in enumerate(folded) if column == spelling]
-    return []
 
 
 def find_header(rows: Iterable[Row], wanted: Sequence[str]) -> tuple[tuple[int, int], Row]:
@@ -71,24 +26,10 @@ def find_header(rows: Iterable[Row], wanted: Sequence[str]) -> tuple[tuple[int, 
 
     def rate(row: Row, width: int) -> tuple[int, int]:
         names = [as_text(cell) for cell in row.cells]
-        return sum(bool(positions(name, names)) for name in wanted), min(width, usual)
+        return sum(bool(find_column(name, names)) for name in wanted), min(width, usual)
 
     rated = ((rate(row, width), row) for row, width in filled)
     return max(rated, key=lambda pair: pair[0], default=((0, 0), Row(0, [])))
-
-
-@dataclass(frozen=True, slots=True)
-class Column:
-    """The cells under one name. Jira repeats a header; a JSON cell may have keys inside."""
-
-    positions: list[int]
-    keys: tuple[str, ...] = ()
-
-    def cells(self, row: Row) -> list[Any]:
-        found = [row.cells[position] for position in self.positions]
-        for key in self.keys:
-            found = [cell.get(key, ABSENT) if isinstance(cell, dict) else ABSENT for cell in found]
-        return found
 
 
 @dataclass(frozen=True)
@@ -113,25 +54,35 @@ class Table:
                 yield Row(line, cells[:width] + [""] * (width - len(cells)))
 
     def column(self, name: str) -> Column:
-        if found := positions(name, self.columns):
-            return Column(found)
-        outer, *keys = name.split(".")
-        nested = Column(positions(outer, self.columns), tuple(keys))
-        if nested.positions and any(
-            cell is not ABSENT for row in self.rows() for cell in nested.cells(row)
+        if (found := find_column(name, self.columns)) and (
+            not (found.keys or found.path)
+            or any(cell is not ABSENT for row in self.rows() for cell in found.cells(row))
         ):
-            return nested
-        names = [c.strip()[:80] for c in dict.fromkeys(self.columns) if c.strip()][:_MAX_LISTED]
-        if not names:
+            return found
+        if not (names := self.paths()):
             raise TicketproofError(f"{self.source}: holds no rows")
-        guess = "".join(f" Did you mean {compact(c)}?" for c in get_close_matches(name, names, 1))
+        guess = "".join(f" Did you mean {_named(c)}?" for c in get_close_matches(name, names, 1))
         raise TicketproofError(
             f"{self.source}: no column {compact(name)}.{guess} "
-            f"The columns are {', '.join(map(compact, names))}"
+            f"The columns are {', '.join(map(_named, names[:_MAX_LISTED]))}"
         )
+
+    def paths(self) -> list[str]:
+        """The columns and, where those hold objects, the paths into them."""
+        inner: dict[str, dict[str, None]] = {name: {} for name in self.columns}
+        with suppress(TicketproofError):  # a broken row is not the matter here
+            for row in islice(self.rows(), _MAX_LISTED):
+                for name, cell in zip(self.columns, row.cells, strict=True):
+                    if isinstance(cell, dict | list):
+                        inner[name] |= dict.fromkeys(paths_in({name: cell}))
+        return [p[:200] for name, found in inner.items() for p in found or [name.strip()[:80]] if p]
 
     def _is_header(self, cells: list[Any]) -> bool:
         """Exports that were joined end to end repeat their header."""
         if len(cells) < 2 or cells[1:] != self.columns[1:]:
             return False
         return as_text(cells[0]).strip('\ufeff"') == self.columns[0]
+
+
+def _named(path: str) -> str:
+    return f"'{path}'" if '"' in path or "`" in path else f'"{path}"'  # as a shell takes it

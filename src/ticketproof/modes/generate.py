@@ -10,6 +10,7 @@ from ticketproof.backends import Identity, Request
 from ticketproof.backends.local import ties
 from ticketproof.modes.base import Mode
 from ticketproof.modes.examples import Examples, Turns, examples_named
+from ticketproof.strict import compact
 
 
 class Constrained(Mode):
@@ -19,10 +20,10 @@ class Constrained(Mode):
 
     def identity(self) -> Identity:
         model = self.backend.identity()
-        return replace(model, details={**model.details, **self._of_examples})
+        return replace(model, details={**model.details, **self._choices})
 
     def dependencies(self) -> dict[str, Any]:
-        return super().dependencies() | self._of_examples
+        return super().dependencies() | self._choices
 
     def check(self) -> list[str]:
         return self.backend.check(self._request("", ())) if self.must_conform else []
@@ -67,9 +68,13 @@ class Constrained(Mode):
         return Examples(name, self.inputs) if name else None
 
     @property
-    def _of_examples(self) -> dict[str, str]:
+    def _choices(self) -> dict[str, str]:
+        """The settings that change what the model is asked."""
         examples = self._examples
-        return {"examples": examples.name, "dev": examples.digest} if examples else {}
+        chosen = {"examples": examples.name, "dev": examples.digest} if examples else {}
+        if self.settings.servers:
+            chosen["request"] = compact(dict(sorted(self.settings.request_fields().items())))
+        return chosen
 
 
 class Free(Constrained):

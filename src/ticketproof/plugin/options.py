@@ -14,7 +14,7 @@ import pytest
 
 from ticketproof.errors import TicketproofError
 from ticketproof.settings import OPTIONS
-from ticketproof.text import printable
+from ticketproof.text import masked_url, printable
 
 USAGE_ERROR = "ticketproof: "  # starts the message of each of ours
 _CONFIG_FILES = (
@@ -26,7 +26,9 @@ _CONFIG_FILES = (
     "tox.ini",
     "setup.cfg",
 )
-_INI_TYPES: dict[type, Literal["args", "string", "bool", "int", "float"]] = {
+_INI_TYPES: dict[type | str, Literal["args", "linelist", "string", "bool", "int", "float"]] = {
+    "model": "string",  # "args" would act on the spaces and backslashes of a folder,
+    "request": "linelist",  # and on the quotes of JSON
     list: "args",
     str: "string",
     bool: "bool",
@@ -57,8 +59,7 @@ def add_options(parser: pytest.Parser) -> None:
         elif option.kind is bool:
             how = {"action": "store_true"}
         group.addoption(_flag(key), default=None, help=option.help, **how)
-        # A model's folder may have a space or a backslash in it, which "args" would act on.
-        kind = "string" if key == "model" else _INI_TYPES[option.kind]
+        kind = _INI_TYPES.get(key) or _INI_TYPES[option.kind]
         parser.addini(f"ticket_{key}", option.help, kind, default=None)
 
 
@@ -127,7 +128,7 @@ def configured(read: Callable[[str], bytes], key: str) -> list[str]:
 def record_command(config: pytest.Config) -> str:
     """What the user typed, be it `pytest` or `ticketproof run`, made to record snapshots."""
     typed = getattr(config, "ticket_command", ["pytest", *config.invocation_params.args])
-    return shlex.join([*map(str, typed), "--snapshot-update"])
+    return shlex.join([*(masked_url(str(word)) for word in typed), "--snapshot-update"])
 
 
 def mended_arguments(config: pytest.Config) -> list[str] | None:

@@ -158,6 +158,7 @@ class Config:
         settings = Settings(
             **some("device", "dtype", "concurrency", "retries", "timeout"),
             servers=tuple(dict.fromkeys(given.get("server", ()))),
+            request=tuple(given.get("request", ())),
             cache=not (update or given.get("no_cache")),
         )
         given["require_baseline"] = given.get("require_baseline") or "baseline_ref" in given

@@ -8,6 +8,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from ticketproof.errors import TicketproofError
 from ticketproof.files import decode_at, read_objects, read_text, replacing, sha256
 from ticketproof.metrics.run import Row, Run
@@ -78,13 +80,15 @@ def write_reports(report: Report, folder: Path) -> None:
         MARKDOWN: [markdown],
         PAGE: render_page(report),
     }
-    with ExitStack() as stack:
-        drafts = {
-            name: stack.enter_context(replacing(folder / name)) for name in (*contents, SUMMARY)
-        }
-        hashes = {name: _write(drafts[name], parts) for name, parts in contents.items()}
+    # Of two runs that end together, the second must find the first one's files, and keep them.
+    with FileLock(folder / ".lock"), ExitStack() as stack:
+
+        def write(name: str, parts: Iterable[str]) -> str:
+            return _write(stack.enter_context(replacing(folder / name)), parts)
+
+        hashes = {name: write(name, parts) for name, parts in contents.items()}
         summary = summarize(report) | {"sha256": hashes}
-        _write(drafts[SUMMARY], [json.dumps(summary, indent=2, ensure_ascii=False), "\n"])
+        write(SUMMARY, [json.dumps(summary, indent=2, ensure_ascii=False), "\n"])
         _rotate(folder)
     if job_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         with Path(job_summary).open("a", encoding="utf-8") as file:

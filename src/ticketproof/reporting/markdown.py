@@ -18,6 +18,7 @@ MAX_CHARACTERS = 60_000  # GitHub refuses a comment past 65,536
 _MAX_FIELDS = 10
 _MAX_BROKEN = 5
 _LEFT_OUT = {"time", "latency_median", "prompt_tokens", "answer_tokens"}
+_LIVE = re.compile(r"((?:\b[a-z]{1,9}://|\bwww\.|(?<![\w.+-])[\w.+-]{0,64}@\w)[^\s`|\\]*)", re.I)
 _MARKS = {"passed": "✅", "failed": "❌", "skipped": "➖"}
 
 
@@ -104,7 +105,11 @@ def _row(*cells: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    return re.sub(r"[\\`*\[\]<>|~&$@#]|\b_|_\b", r"\\\g<0>", printable(text))
+    """GitHub finds links and @names after it has undone escapes, so those go in code spans."""
+    parts = _LIVE.split(printable(text))
+    parts[::2] = (re.sub(r"[\\`*\[\]<>|~&$@#]|\b_|_\b", r"\\\g<0>", part) for part in parts[::2])
+    parts[1::2] = (f"`{part}`" for part in parts[1::2])
+    return "".join(parts)
 
 
 def _code(text: str) -> str:

@@ -38,6 +38,7 @@ _DEPENDENCIES = {
     "dev": "the dev split",
     "precision": "the precision",
     "version": "the function's version",
+    "request": "the server's request",
 }
 
 
@@ -53,6 +54,7 @@ class Setup:
     dev: str | None = None  # only for a mode that learns
     precision: float | None = None  # only for a mode that marks tickets for review
     version: str | None = None  # only for a function that states one
+    request: str | None = None  # only on a server: the fields that the user set or dropped
 
     @classmethod
     def of(cls, suite: Suite, details: Mapping[str, Any]) -> Self:
@@ -60,7 +62,7 @@ class Setup:
         limit = suite.token_limit
         if "version" in details:  # a function reads neither
             prompt, limit = "", 0
-        facts = map(details.get, ("weights", "dtype", "dev", "precision", "version"))
+        facts = map(details.get, ("weights", "dtype", "dev", "precision", "version", "request"))
         return cls(digest(prompt), suite.contract.digest, limit, *facts)
 
 

@@ -11,8 +11,8 @@ from helpers.exports import COLUMNS, as_csv, desk_fixture, tickets_of  # noqa: F
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ticketproof.data.columns import is_blank, ticket_text
 from ticketproof.data.readers import Export
-from ticketproof.data.table import is_blank, ticket_text
 
 HEADER = ["Id", "Text", "Label"]
 ROWS = [

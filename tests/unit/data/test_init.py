@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from helpers.exports import as_csv, desk_fixture, tickets_of  # noqa: F401
 
-from ticketproof.data.labels import infer_labels
+from ticketproof.data.labels import Spelling, infer_labels
 from ticketproof.suite import load_suite
 
 INTEGER, NUMBER = {"type": "integer"}, {"type": "number"}
@@ -40,15 +40,15 @@ def export(*labels, header=("Text", "Label")):
     ],
 )
 def test_a_column_gives_its_schema_and_values(cells, schema, values):
-    labels = infer_labels(Counter(cells), None, quoted=False)
+    labels = infer_labels(Counter(cells), Spelling(), quoted=False)
     assert labels.schema == schema
     assert json.dumps([labels.values[cell] for cell in cells]) == json.dumps(values)
 
 
 def test_names_quoted_from_the_tickets_are_open_and_categories_are_not():
     cells = Counter({f"name {i}": 1 + i % 2 * 3 for i in range(40)})
-    assert infer_labels(cells, None, quoted=True).schema["type"] == "string"
-    assert len(infer_labels(cells, None, quoted=False).schema["enum"]) == 40
+    assert infer_labels(cells, Spelling(), quoted=True).schema["type"] == "string"
+    assert len(infer_labels(cells, Spelling(), quoted=False).schema["enum"]) == 40
 
 
 def test_the_example_becomes_a_suite_and_a_test_file(desk):

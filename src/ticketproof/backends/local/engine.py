@@ -132,6 +132,12 @@ class Engine:
         replayed = (vocabulary.decode(generation.tokens), generation.finish_reason)
         return float(worst) if replayed == (answer.raw, answer.finish_reason) else math.inf
 
+    def forget(self) -> None:
+        """Drop all that earlier tickets left to save the next ones time."""
+        self._recent.clear()
+        if self.packer:
+            self.packer.forget()
+
     def packs(self, generation: Generation) -> bool:
         return generation.longest <= self.reach
 

@@ -28,6 +28,8 @@ _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 # slows a run several times over.
 if "OMP_WAIT_POLICY" not in os.environ:
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+# On CUDA, it would hand some products to Triton, which needs a C compiler.
+os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
 
 
 @dataclass(frozen=True)

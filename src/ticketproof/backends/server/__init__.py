@@ -108,15 +108,16 @@ class ServerBackend:
 
     def _connect(self) -> Pool:
         if self._pool is None:
+            fields, model = self._settings.request_fields(), self._settings.model
             if self._ours:
                 address = Address.parse(self._get_url())
                 # Workers take turns, so waiting for a slot is neither latency nor a time-out.
                 self._turn = address.turn()
                 client = self._client(address.url, address.key())
-                endpoints = [Endpoint(client, ServerInfo("llama.cpp"), address.log_tail)]
+                endpoints = [Endpoint(client, ServerInfo("llama.cpp"), fields, address.log_tail)]
             else:
                 clients = [self._client(url, read_key()) for url in self._servers]
-                endpoints = [Endpoint(c, ask_info(c, self._settings.model)) for c in clients]
+                endpoints = [Endpoint(c, ask_info(c, model), fields) for c in clients]
                 _common_model(endpoints)
             self._pool = Pool(endpoints, self._settings.concurrency, self._settings.retries)
         return self._pool

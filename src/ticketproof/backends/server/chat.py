@@ -1,7 +1,7 @@
 """The chat completion: the study's request, with no live control token, and a strict reading."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,10 +9,13 @@ from ticketproof.answer import Answer, FinishReason
 from ticketproof.backends import Request
 from ticketproof.backends.server.client import Client, Failure, get_path
 from ticketproof.suite import Contract
+from ticketproof.suite.schema import map_children, types_of
 
 SAMPLING = {"temperature": 0, "seed": 17}
 NOT_ENFORCED = "the server did not enforce the schema"
 _FINISH_REASONS: dict[str, FinishReason] = {"stop": "eos", "length": "length"}
+_PLAIN = {"type", "properties", "required", "title", "description", "$schema", "$defs"}
+_ONLY_THOUGHT = re.compile(r"\s*<think>(?:(?!</think>).)*(?:</think>\s*)?", re.DOTALL)
 
 _BRACKETED = re.compile(r"<[^\s<>\[\]]{1,80}>|\[[^\s<>\[\]]{1,80}\]")
 _WELL_KNOWN = re.compile(
@@ -26,7 +29,8 @@ _WELL_KNOWN = re.compile(
 )
 
 
-def write_body(request: Request, model: str) -> dict[str, Any]:
+def write_body(request: Request, model: str, tighten: bool) -> dict[str, Any]:
+    """`tighten` spells the schema as OpenAI's strict mode wants it."""
     turns = [("system", request.system)] if request.system else []
     for text, answer in request.examples:
         turns += [("user", text), ("assistant", answer)]
@@ -39,9 +43,38 @@ def write_body(request: Request, model: str) -> dict[str, Any]:
         "stream": False,
     }
     if request.contract:
-        schema = {"name": "ticket", "strict": True, "schema": request.contract.schema}
-        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        schema = _tightened(request.contract.schema) if tighten else request.contract.schema
+        named = {"name": "ticket", "strict": True, "schema": schema}
+        body["response_format"] = {"type": "json_schema", "json_schema": named}
     return body
+
+
+def _tightened(schema: Any, _path: str = "#") -> Any:
+    """Listed values get their type, and objects no other keys. No right answer is lost by it."""
+    if not isinstance(schema, dict):
+        return schema
+    schema = map_children(schema, _tightened)
+    if schema.keys() & {"enum", "const"} and "type" not in schema and (types := types_of(schema)):
+        schema["type"] = types if types[1:] else types[0]
+    if schema.get("type") == "object" and schema.get("properties") and schema.keys() <= _PLAIN:
+        schema["additionalProperties"] = False
+    return schema
+
+
+def with_fields(body: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:
+    """`body` with each dotted key set or, by None, dropped. `free` gets no half of a format."""
+    changed = dict(body)
+    for key, value in fields.items():
+        outer, _, inner = key.partition(".")
+        if not inner:
+            changed[outer] = value
+        elif isinstance(part := changed.get(outer), dict):
+            changed[outer] = with_fields(part, {inner: value})
+        elif outer != "response_format" and value is not None:
+            changed[outer] = with_fields({}, {inner: value})
+        if not inner and value is None:
+            del changed[outer]
+    return changed
 
 
 def read_reply(reply: Any, contract: Contract | None, client: Client) -> Answer:
@@ -49,12 +82,16 @@ def read_reply(reply: Any, contract: Contract | None, client: Client) -> Answer:
     if not isinstance(choice := get_path(reply, "choices", 0), dict):
         raise Failure(f"the reply has no choices: {client.quote(reply)}")
     raw, reason = get_path(choice, "message", "content"), choice.get("finish_reason")
-    thought = get_path(choice, "message", "reasoning") or get_path(
-        choice, "message", "reasoning_content"
-    )
+    thought = any(get_path(choice, "message", key) for key in ("reasoning", "reasoning_content"))
+    thought |= bool(count(reply, "usage", "completion_tokens_details", "reasoning_tokens"))
+    said = str(raw or "").strip()
+    if (thought and not said) or _ONLY_THOUGHT.fullmatch(said):
+        raise Failure(
+            "the model only reasoned. Turn its thinking off with --request, or raise token_limit"
+        )
     if not isinstance(raw, str):
-        cause = "the model only reasoned" if thought else client.quote(choice.get("message"))
-        raise Failure(f"the reply's content is {'null' if raw is None else 'not text'}: {cause}")
+        message = client.quote(choice.get("message"))
+        raise Failure(f"the reply's content is {'null' if raw is None else 'not text'}: {message}")
     if reason is None:
         raise Failure("the reply has no finish_reason, so the answer may not be whole")
     if not (finish_reason := _FINISH_REASONS.get(str(reason))):

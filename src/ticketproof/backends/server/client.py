@@ -6,8 +6,13 @@ import os
 import re
 import socket
 import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from functools import reduce
 from http.client import HTTPResponse
 from typing import Any
+from urllib.parse import unquote
 
 import requests
 import urllib3
@@ -16,7 +21,7 @@ from urllib3 import HTTPConnectionPool, HTTPSConnectionPool
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from ticketproof.errors import TicketproofError
-from ticketproof.text import printable
+from ticketproof.text import masked_url, printable, url_secrets
 
 KEY_VARIABLE = "TICKETPROOF_API_KEY"
 MAX_BODY_BYTES = 1 << 20
@@ -40,11 +45,20 @@ class Unreachable(Failure):
 
 
 class Rejected(Failure):
-    def __init__(self, status: int, cause: str, retry_after: str) -> None:
+    def __init__(self, status: int, cause: str, headers: Mapping[str, str]) -> None:
         super().__init__(f"HTTP {status}: {cause}")
         self.status = status
         self.transient = status in (408, 429) or status >= 500
-        self.wait = float(retry_after) if retry_after.isdecimal() else 0.0
+        self.wait = max(0.0, _seconds_to_wait(headers))
+
+
+def _seconds_to_wait(headers: Mapping[str, str]) -> float:
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            return float(headers[name]) / per_second
+    with suppress(KeyError, ValueError, OverflowError):
+        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    return 0.0
 
 
 def read_key() -> str:
@@ -72,11 +86,13 @@ class Client:
     """Has no `Session`, so no proxy, `.netrc`, cookie or redirect can send anything elsewhere."""
 
     def __init__(self, url: str, key: str, timeout: float, connections: int = 1) -> None:
-        self.url = _tidy(url)
-        versioned = re.search(r"/v\d", urllib3.util.parse_url(self.url).path or "")
-        self.api = self.url if versioned else f"{self.url}/v1"
+        url = _tidy(url)
+        self.url = masked_url(url)  # to show
+        versioned = re.search(r"/v\d+[a-z]*\d*(/|$)", urllib3.util.parse_url(url).path or "")
+        self.api = url if versioned else f"{url}/v1"
         self.root = self.api.removesuffix("/v1")
         self._key = key
+        self._secrets = [key, *(step for step in url_secrets(url) if len(step) >= _SHORTEST_SECRET)]
         self._timeout = timeout
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
         self._adapter = DeadlineAdapter(pool_maxsize=connections)
@@ -87,21 +103,21 @@ class Client:
         text = data.decode(errors="replace")
         if response.status_code != 200:
             cause = "redirects are not followed" if response.is_redirect else _complaint(text)
-            retry_after = response.headers.get("Retry-After", "")
-            raise Rejected(response.status_code, self.quote(cause or response.reason), retry_after)
+            cause = self.quote(cause or response.reason)
+            raise Rejected(response.status_code, cause, response.headers)
         try:
             return json.loads(data)
         except (ValueError, RecursionError):
             raise Failure(f"the reply is not JSON: {self.quote(text) or 'it is empty'}") from None
 
     def quote(self, words: object) -> str:
-        """The server's own words, fit for a message: one short line without the key."""
-        text = str(words).replace(self._key, "***") if self._key else str(words)
+        """The server's own words, fit for a message: one short line without a secret."""
+        text = reduce(_hide, filter(None, self._secrets), str(words))
         return printable(" ".join(text.split())[:_MAX_QUOTED])
 
     def conceal(self, raw: str) -> str:
         """An answer without the key. Stand-ins such as `none` are no secret, and may be labels."""
-        return raw.replace(self._key, "***") if len(self._key) >= _SHORTEST_SECRET else raw
+        return _hide(raw, self._key) if len(self._key) >= _SHORTEST_SECRET else raw
 
     def close(self) -> None:
         self._adapter.close()
@@ -127,6 +143,15 @@ class Client:
         return response, data
 
 
+def _hide(text: str, secret: str) -> str:
+    """However a server spells it back: JSON and URLs each escape punctuation their own way."""
+    spellings = (
+        c if c.isalnum() else rf"(?:\\{{0,4}}{re.escape(c)}|(?i:%|\\{{1,4}}u00)(?i:{ord(c):02x}))"
+        for c in unquote(secret)
+    )
+    return re.sub("".join(spellings), "***", text.replace(secret, "***"))
+
+
 def _tidy(url: str) -> str:
     url = url.strip()
     if re.search(r"[@?#]", url):  # not quoted: it may hold a secret
@@ -138,8 +163,9 @@ def _tidy(url: str) -> str:
             raise ValueError(url)
         url = str(requests.Request("GET", url).prepare().url)
     except ValueError:
+        shown = masked_url(f"://{url}" if "://" not in url else url).removeprefix("://")
         raise TicketproofError(
-            f"unknown server {url!r}: give llama.cpp, or a URL such as http://localhost:8080"
+            f"unknown server {shown!r}: give llama.cpp, or a URL such as http://localhost:8080"
         ) from None
     return url.rstrip("/").removesuffix("/chat/completions")
 

@@ -1,7 +1,7 @@
 """One OpenAI-compatible server: what it serves, and one attempt at an answer."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,7 +9,14 @@ from typing import Any
 
 from ticketproof.answer import Answer
 from ticketproof.backends import Request
-from ticketproof.backends.server.chat import NOT_ENFORCED, count, defuse, read_reply, write_body
+from ticketproof.backends.server.chat import (
+    NOT_ENFORCED,
+    count,
+    defuse,
+    read_reply,
+    with_fields,
+    write_body,
+)
 from ticketproof.backends.server.client import (
     KEY_VARIABLE,
     Client,
@@ -25,13 +32,24 @@ from ticketproof.errors import TicketproofError
 READY_SECONDS = 600
 POLL_SECONDS = 0.05
 OTHER = "OpenAI-compatible"
-_KINDS = {"llamacpp": "llama.cpp", "vllm": "vLLM"}  # by a model's `owned_by`
+_KINDS = {"llamacpp": "llama.cpp", "vllm": "vLLM", "sglang": "SGLang"}  # by a model's `owned_by`
 
 WARM_UPS = 2
-# Greedy and repeatable, whatever the server's defaults. Others may refuse keys they do not know.
+# Greedy, repeatable and with no thinking, whatever the server's defaults. Others may refuse keys
+# they do not know. Qwen's template reads `enable_thinking`, and DeepSeek's and Granite's `thinking`.
+_NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False, "thinking": False}}
 _EXTRAS: dict[str, dict[str, Any]] = {
-    "llama.cpp": {"cache_prompt": False, "repeat_penalty": 1.0},
-    "vLLM": {"repetition_penalty": 1.0},
+    "llama.cpp": {"cache_prompt": False, "repeat_penalty": 1.0, **_NO_THINKING},
+    "vLLM": {"repetition_penalty": 1.0, **_NO_THINKING},
+    "SGLang": {"repetition_penalty": 1.0, **_NO_THINKING},
+    "Ollama": {"reasoning_effort": "none"},
+}
+_MAY_CUT = (OTHER, "Ollama")  # the others refuse a prompt that is too long
+_HOW_TO_CHANGE = {  # by a word in the server's complaint
+    "max_completion_tokens": "--request max_tokens=null --request max_completion_tokens={limit}",
+    "'required'": "--request response_format.json_schema.strict=false",
+    "temperature": "--request temperature=null",
+    "": "--request seed=null",
 }
 
 _SMALLEST_CONTEXT = 512  # below it, a low count is poor bookkeeping rather than a cut
@@ -57,7 +75,7 @@ def ask_info(client: Client, model: str | None) -> ServerInfo:
             raise TicketproofError(standing_problem(failure, client.url)) from None
         cards = []  # a gateway may offer nothing but completions
     by_name = {client.conceal(name): c for c in cards if isinstance(name := get_path(c, "id"), str)}
-    kind = _KINDS.get(str(get_path(cards, 0, "owned_by")), OTHER)
+    kind = _KINDS.get(str(get_path(cards, 0, "owned_by"))) or _ask_kind(client)
     if len(by_name) == 1 and (model is None or kind == "llama.cpp"):
         [model] = by_name  # llama.cpp answers with its one model, whatever name is asked for
     elif model is None and by_name:
@@ -66,6 +84,15 @@ def ask_info(client: Client, model: str | None) -> ServerInfo:
     card = by_name.get(model or "")
     context = count(card, "max_model_len") or count(card, "meta", "n_ctx")
     return ServerInfo(kind, model or ServerInfo.model, context)
+
+
+def _ask_kind(client: Client) -> str:
+    """Ollama's `owned_by` is the model's publisher."""
+    with suppress(Failure):
+        reply = client.call(f"{client.root}/api/version")
+        if isinstance(reply, dict) and reply.keys() == {"version"}:
+            return "Ollama"
+    return OTHER
 
 
 def ask_context(client: Client, model: str) -> int | None:
@@ -87,6 +114,17 @@ def standing_problem(failure: Failure | None, url: str) -> str | None:
         if failure.status in (404, 405) or failure.status < 400:
             return f"{url} answered {failure}. Check the URL and the model's name"
     return None
+
+
+def refused_request(failure: Failure | None, url: str, sample: Request) -> str | None:
+    """What to tell the user, if the server takes no request of this shape."""
+    if not isinstance(failure, Rejected) or failure.transient or standing_problem(failure, url):
+        return None
+    example = next(how for word, how in _HOW_TO_CHANGE.items() if word in str(failure))
+    return (
+        f"{url} refused the warm-up: {failure}\nTo set or drop a field of the request, use "
+        f"--request (in pytest, --ticket-request), as in {example.format(limit=sample.token_limit)}"
+    )
 
 
 def is_loading(client: Client) -> bool:
@@ -114,10 +152,15 @@ class Stopped(Unreachable):
 
 class Endpoint:
     def __init__(
-        self, client: Client, served: ServerInfo, log_tail: Callable[[], str] | None = None
+        self,
+        client: Client,
+        served: ServerInfo,
+        fields: Mapping[str, Any],
+        log_tail: Callable[[], str] | None = None,
     ) -> None:
         self.client = client
         self.served = served
+        self._fields = fields  # the user's changes to each request
         self._log_tail = log_tail  # of a server that we started
         self._in_use = False
 
@@ -125,10 +168,11 @@ class Endpoint:
         """Refuse a server that would turn every ticket away. Other faults show in the rows."""
         for _ in range(WARM_UPS):
             _, failure = self.attempt(sample)
-            if not self._in_use and (problem := standing_problem(failure, self.client.url)):
+            problem = None if self._in_use else standing_problem(failure, self.client.url)
+            if problem := problem or refused_request(failure, self.client.url, sample):
                 raise TicketproofError(problem)
         self._in_use = True
-        if self.served.kind == OTHER and self.served.context is None:
+        if self.served.kind in _MAY_CUT and self.served.context is None:
             self.served = replace(self.served, context=ask_context(self.client, self.served.model))
 
     def attempt(self, request: Request) -> tuple[Answer, Failure | None]:
@@ -158,7 +202,9 @@ class Endpoint:
         return failure
 
     def _complete(self, request: Request) -> Any:
-        body = write_body(request, self.served.model) | _EXTRAS.get(self.served.kind, {})
+        kind = self.served.kind
+        body = write_body(request, self.served.model, tighten=kind == OTHER)
+        body = with_fields(body | _EXTRAS.get(kind, {}), self._fields)
         return self.client.call(f"{self.client.api}/chat/completions", body)
 
     def _count_padded(self, request: Request) -> int | None:
@@ -188,9 +234,9 @@ def check_whole(
         raise _cut(f"it read {read} tokens of at least {words}")
     if served.context is None:
         return
-    # llama.cpp and vLLM refuse. Ollama cuts to the context or, in later releases, to about half
-    # of it: either way, the count then stays the same when the ticket grows.
-    may_be_cut = served.kind == OTHER and read >= served.context // 2
+    # Ollama cuts to the context or, in later releases, to about half of it: either way, the
+    # count then stays the same when the ticket grows.
+    may_be_cut = served.kind in _MAY_CUT and read >= served.context // 2
     if read >= served.context or (may_be_cut and recount() == read):
         raise _cut(f"it read {read} tokens, and its context holds {served.context}")
 

@@ -3,8 +3,9 @@
 Fields are stored by their places, so a new one comes last and has a default.
 """
 
+import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import fields, is_dataclass
 from importlib import import_module
@@ -12,9 +13,9 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
+import safetensors.numpy
 from filelock import FileLock
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
 
 from ticketproof.errors import TicketproofError
 from ticketproof.files import cache_folder, replacing
@@ -27,7 +28,8 @@ def fit_once(key: str, kind: type[T], fit: Callable[[], list[T]], reuse: bool) -
     """What is stored under `key`, fitted by whichever worker comes first."""
     path = cache_folder() / "fitted" / f"{key}.safetensors"
     with ExitStack() as stack:
-        with suppress(OSError, SafetensorError):  # a read-only or damaged cache only costs time
+        # A read-only or damaged cache only costs time.
+        with suppress(OSError, SafetensorError, LookupError, ValueError):
             if reuse:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 stack.enter_context(FileLock(path.with_suffix(".lock")))
@@ -48,13 +50,25 @@ def save(path: Path, value: Sequence[object]) -> None:
         return name
 
     outline = json.dumps({"format": FORMAT, "value": value}, default=flatten)
+    arrays["outline"] = np.frombuffer(outline.encode(), np.uint8)
     with replacing(path) as draft:
-        save_file(arrays | {"outline": np.frombuffer(outline.encode(), np.uint8)}, draft)
+        draft.write_bytes(safetensors.numpy.save(arrays | {"checksum": _checksum(arrays)}))
+
+
+def _checksum(arrays: Mapping[str, Any]) -> Any:
+    total = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        total.update(repr((name, array.dtype.str, array.shape)).encode())
+        total.update(array.data)
+    return np.frombuffer(total.digest(), np.uint8)
 
 
 def load(path: Path, kind: type[T]) -> list[T]:
     """The types come from the annotations of `kind`, so a file cannot name one."""
-    arrays = load_file(path)
+    arrays = safetensors.numpy.load_file(path)
+    checksum = arrays.pop("checksum", None)  # which format 1 lacks
+    if checksum is not None and not np.array_equal(checksum, _checksum(arrays)):
+        raise SafetensorError(f"{path}: is damaged")
     outline = json.loads(arrays["outline"].tobytes())
     if outline["format"] > FORMAT:
         raise TicketproofError(f"{path}: written by a newer ticketproof; upgrade, or delete it")
