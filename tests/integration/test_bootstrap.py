@@ -20,7 +20,7 @@ def script(pytestconfig, tmp_path, monkeypatch):
     return script
 
 
-def set_up(script, monkeypatch, failing=None, platform="linux"):
+def set_up(script, monkeypatch, failing=None, **system):
     commands = []
 
     def call(command):
@@ -31,7 +31,7 @@ def set_up(script, monkeypatch, failing=None, platform="linux"):
 
     with monkeypatch.context() as patch:
         patch.setattr(subprocess, "call", call)
-        patch.setattr(script, "sys", type("sys", (), vars(sys) | {"platform": platform}))
+        patch.setattr(script, "sys", type("sys", (), vars(sys) | {"platform": "linux"} | system))
         script.set_up()
     return "\n".join(commands)
 
@@ -56,9 +56,27 @@ def test_linux_takes_cuda_only_for_a_gpu_or_on_request(script, monkeypatch):
     with pytest.raises(SystemExit, match="BOOTSTRAP_CUDA=1"):
         set_up(script, monkeypatch, failing="+cpu")
     assert "+cpu" in set_up(script, monkeypatch)
+    monkeypatch.setattr("platform.machine", lambda: "arm64")
     assert "+cpu" not in set_up(script, monkeypatch, platform="darwin")
     monkeypatch.setenv("BOOTSTRAP_CUDA", "1")
     assert "+cpu" not in set_up(script, monkeypatch)
+
+
+def test_new_pins_bring_a_new_install(script, monkeypatch):
+    monkeypatch.setenv("PIP_CONSTRAINT", str(pins := script.ROOT / "pins.txt"))
+    for version in ("1", "2"):
+        pins.write_text(f"rich=={version}")
+        assert ".[dev]" in set_up(script, monkeypatch)
+        assert not set_up(script, monkeypatch)
+
+
+def test_a_system_that_torch_has_no_wheel_for_is_named(script, monkeypatch):
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    with pytest.raises(SystemExit, match="no wheel for an Intel Mac"):
+        set_up(script, monkeypatch, platform="darwin")
+    with pytest.raises(SystemExit, match="no wheel for Python"):
+        set_up(script, monkeypatch, version_info=(3, 15, 0))
+    assert not script.VENV.exists()
 
 
 def write_program(path, body):

@@ -21,7 +21,9 @@ def test_connection_refused(rig):
         rig.backend(server).prepare(request())
 
 
-@pytest.mark.parametrize(("status", "advice"), [(401, "TICKETPROOF_API_KEY"), (404, "name")])
+@pytest.mark.parametrize(
+    ("status", "advice"), [(401, "TICKETPROOF_API_KEY"), (404, "name"), (422, "\n.*--request")]
+)
 def test_a_server_that_turns_every_ticket_away(rig, status, advice):
     server = rig.server()
     server.play(reply({"error": "no"}, status))
@@ -75,6 +77,17 @@ def test_a_key_that_would_break_the_header_is_refused_and_not_shown(rig, monkeyp
 def test_impossible_numbers(rig, setting):
     with pytest.raises(TicketproofError, match=r"must be|negative"):
         rig.backend("llama.cpp", **setting)
+
+
+@pytest.mark.parametrize("field", ["seed", "=1", "a..b=1", "stream=true", "a={b:1}", "a=False"])
+def test_a_request_field_that_cannot_be_sent(rig, field):
+    with pytest.raises(TicketproofError, match="request"):
+        rig.backend(rig.server(), request=(field,))
+
+
+def test_request_fields_without_a_server(rig):
+    with pytest.raises(TicketproofError, match="none is named"):
+        rig.backend(request=("seed=1",))
 
 
 def test_our_own_server_beside_a_url(rig):

@@ -73,3 +73,19 @@ def test_pickled_weights_are_not_loaded(tmp_path):
     (tmp_path / "pytorch_model.bin").touch()
     with pytest.raises(TicketproofError, match=r"no \.safetensors"):
         obtain(str(tmp_path))
+
+
+def test_an_interrupted_download_of_shards_is_resumed(tmp_path, monkeypatch):
+    home, shards = tmp_path / "models--owner--big", ["00001", "00002"]
+    (folder := home / "snapshots/abc").mkdir(parents=True)
+    (home / "refs").mkdir()
+    (home / "refs/main").write_text("abc")
+
+    def download(*_):
+        (folder / f"model-{shards.pop()}-of-00002.safetensors").write_bytes(WEIGHTS)
+        return folder
+
+    monkeypatch.setenv("TICKETPROOF_MODELS", str(tmp_path))
+    monkeypatch.setattr(store, "_download", download)
+    download()
+    assert len(obtain("owner/big").files) == len(obtain("owner/big").files) == 2

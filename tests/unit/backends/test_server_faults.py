@@ -1,6 +1,8 @@
 """Whatever a server replies, the ticket gets a row with the cause."""
 
 import gzip
+import time
+from email.utils import formatdate
 
 import pytest
 from helpers.scripted_server import (
@@ -12,9 +14,13 @@ from helpers.scripted_server import (
     rig_fixture,  # noqa: F401
 )
 
+from ticketproof.backends.server.client import Client, Rejected
+
 FAULTS = {
     "content is null": completion(None),
     "only reasoned": completion(None, "length", reasoning="Let me see"),
+    "only reasoned. Turn": completion("", "length", reasoning_content="Let me see"),
+    "model only reasoned": completion("<think>\nLet me see", "length"),
     "not text": completion([{"type": "text"}]),
     "no finish_reason": completion(finish_reason=None),
     "finish_reason is content_filter": completion(finish_reason="content_filter"),
@@ -117,3 +123,35 @@ def test_a_server_lost_after_the_start_gives_rows_even_in_the_next_mode(rig):
     server.close()
     backend.prepare(request(contract=None))
     assert "refused" in backend.answer([request()])[0].error
+
+
+@pytest.mark.parametrize("echo", [rb"sk\/top+secret", b"sk%2Ftop%2Bsecret", rb"sk/top\u002bsecret"])
+def test_an_escaped_key_is_hidden_too(rig, monkeypatch, echo):
+    monkeypatch.setenv("TICKETPROOF_API_KEY", "sk/top+secret")
+    assert rig.ask(reply(b'{"sent": "%s"}' % echo, 500)).error == 'HTTP 500: {"sent": "***"}'
+
+
+def test_a_token_in_the_urls_path_is_sent_and_never_shown(rig):
+    server, path = rig.server(), "/gateway/tok_9f8e7d6c/v1"
+    server.play(reply(f"Cannot POST {path}".encode(), 500), path=f"{path}/chat/completions")
+    backend = rig.backend(server.url + path, model="small")
+    assert backend.answer([request()])[0].error == "HTTP 500: Cannot POST /gateway/***/v1"
+    assert backend.identity().details["device"] == f"{server.url}/gateway/***/v1"
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"),
+    [
+        (lambda: {"retry_after_ms": 1500, "Retry_After": 2}, 1.5),
+        (lambda: {"Retry_After": "2.5"}, 2.5),
+        (lambda: {"Retry_After": formatdate(time.time() + 3600, usegmt=True)}, 3600),
+        (lambda: {"Retry_After": "soon"}, 0),
+        (lambda: {"Retry_After": "nan"}, 0),
+    ],
+)
+def test_every_way_of_asking_to_wait_is_read(rig, header, seconds):
+    server = rig.server()
+    server.play(reply({}, 429, **header()), path="/busy")
+    with pytest.raises(Rejected) as caught:
+        Client(server.url, "", 5).call(f"{server.url}/busy")
+    assert caught.value.wait == pytest.approx(seconds, rel=0.02)

@@ -4,13 +4,16 @@ import json
 import re
 
 import pytest
-from helpers.scripted_server import CONTRACT, reply, request, rig_fixture  # noqa: F401
+from helpers.project import A, Project
+from helpers.scripted_server import CONTRACT, completion, reply, request, rig_fixture  # noqa: F401
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ticketproof.backends import Request
 from ticketproof.backends.server.chat import defuse
 from ticketproof.suite import Contract
+
+NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False, "thinking": False}}
 
 
 def test_the_request_is_the_studys(rig):
@@ -55,12 +58,66 @@ def test_a_url_may_be_typed_in_any_usual_way(rig, suffix):
 
 @pytest.mark.parametrize(
     ("owner", "extras"),
-    [("llamacpp", {"cache_prompt": False}), ("vllm", {"repetition_penalty": 1})],
+    [
+        ("llamacpp", {"cache_prompt": False, **NO_THINKING}),
+        ("vllm", {"repetition_penalty": 1, **NO_THINKING}),
+        ("sglang", {"repetition_penalty": 1, **NO_THINKING}),
+        ("library", {"reasoning_effort": "none"}),
+    ],
 )
 def test_known_servers_are_told_to_be_greedy_and_repeatable(rig, owner, extras):
     server = rig.server(owned_by=owner)
+    server.play(reply({"version": "0.20.0"}), path="/api/version")
     rig.backend(server).answer([request()])
     assert server.chats[0].items() >= extras.items()
+
+
+def test_the_user_sets_and_drops_fields(rig):
+    server = rig.server(owned_by="vllm")
+    fields = ["seed=null", "max_tokens=null", "max_completion_tokens=99", "reasoning_effort=low"]
+    fields += ["response_format.json_schema.strict=false", "chat_template_kwargs.thinking=true"]
+    rig.backend(server, request=tuple(fields)).answer([request(), request(contract=None)])
+    constrained, free = server.chats
+    assert not free.keys() & {"seed", "max_tokens", "response_format"}
+    assert (free["max_completion_tokens"], free["reasoning_effort"]) == (99, "low")
+    assert free["chat_template_kwargs"] == {"enable_thinking": False, "thinking": True}
+    assert constrained["response_format"]["json_schema"]["strict"] is False
+
+
+def test_strict_mode_gets_typed_values_and_closed_objects(rig):
+    server, fields = rig.server(), {"a": {"enum": ["x", None]}, "enum": {"const": 1}}
+    contract = Contract({"type": "object", "properties": fields, "required": [*fields]})
+    rig.backend(server).answer([request(contract=contract)])
+    sent = server.chats[0]["response_format"]["json_schema"]["schema"]
+    assert [field["type"] for field in sent["properties"].values()] == [
+        ["string", "null"],
+        "integer",
+    ]
+    assert sent["additionalProperties"] is False
+
+
+def test_request_fields_are_recorded_with_the_snapshots(rig, tmp_path):
+    server, project = rig.server(), Project(tmp_path, scripted=False)
+    server.play(completion(A))
+    project.configure(
+        f'ticket_server = {server.url}\nticket_request =\n  stop=["a b"]\n  seed=null'
+    )
+    assert project.pytest("--snapshot-update").status == 0
+    assert server.chats[-1]["stop"] == ["a b"]
+    [file] = tmp_path.glob("tests/__snapshots__/*")
+    assert '{"seed":null,"stop":["a b"]}' in file.read_text()
+    assert project.pytest("--ticket-from-snapshots").status == 0
+    changed = project.pytest("--ticket-from-snapshots", "--ticket-request=seed=1")
+    assert changed.status == 1 and "the server's request has changed" in changed.output
+
+
+def test_a_refused_warm_up_is_one_message_and_no_failed_test(rig, tmp_path):
+    server, project = rig.server(), Project(tmp_path, scripted=False)
+    said = "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
+    server.play(*[completion(A)] * 7, reply({"error": {"message": said}}, 400))
+    done = project.pytest(f"--ticket-server={server.url}", "--ticket-mode=free,constrained")
+    assert (done.status, done.output.count(said)) == (2, 1)
+    assert "--request max_tokens=null --request max_completion_tokens=" in done.output
 
 
 def test_unknown_weights_are_not_repeatable(rig):

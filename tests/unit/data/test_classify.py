@@ -70,6 +70,12 @@ def test_cells_stay_text_in_a_spreadsheet(classify):
     assert '"x;=1"' in Path("out.csv").read_text("utf-8")
 
 
+def test_numbers_pass_through_as_they_were(classify):
+    cells = ["+44 20 7946 0958", "-1,234.50", "-", "+1 (555) 010-0199", "-5%", "01234"]
+    classify(as_csv([["Subject", "Description"], *(["x", cell] for cell in cells)]))
+    assert [row[1] for row in read_csv("out.csv")[1:]] == cells
+
+
 def test_a_spreadsheets_file_comes_back_in_its_own_style(classify):
     classify("\ufeffSubject;Description\né;b\n")
     assert Path("out.csv").read_text("utf-8").startswith('\ufeff"Subject";"Description";')
@@ -146,6 +152,7 @@ def test_a_lost_server_is_a_failure_and_a_repeat_asks_for_the_errors_alone(class
     Path("out.csv").write_text("reviewed by hand")
     server.play(*[answer] * 4, hang_up)  # the first two requests only warm it up
     assert "58 with an error" in classify(many(60), "out.csv", *options, status=1)
+    assert Path("out.csv").read_text() == "reviewed by hand"
     server.received.clear()
     server.play(answer)
     classify(many(60), "out.csv", *options, "--concurrency=2")

@@ -97,15 +97,19 @@ def two_tickets(first, second, encoding):
         ),
         ("cp1250", "Faktura má špatnou částku, vraťte mi peníze.", "Nemůžu se přihlásit k účtu."),
         ("cp1251", "Заказ не пришёл вовремя", "Верните деньги"),
-        ("cp1251", "The invoice from Иван is wrong", "I cannot log in to my account since Monday"),
         ("cp1254", "Kargom ulaşmadı, lütfen iade yapın.", "Hesabıma giriş yapamıyorum."),
+        ("shift_jis", "注文した商品がまだ届きません。", "アカウントにログインできません。"),
+        ("mac_roman", "I can’t find the “invoice” page.", "It doesn’t let me log in – why?"),
     ],
 )
-def test_another_code_page_must_be_named(desk, encoding, first, second):
-    data = two_tickets(first, second, encoding)
-    assert "--encoding" in desk.init(data, status=2)
-    desk.init(data, "--encoding", encoding)
+def test_a_code_page_is_recognised(desk, encoding, first, second):
+    assert "by a guess" in desk.init(two_tickets(first, second, encoding))
     assert [ticket["text"] for ticket in tickets_of()] == [first, second]
+
+
+def test_a_named_encoding_wins(desk):
+    desk.init(two_tickets("From Иван", "No login", "koi8-r"), "--encoding", "koi8-r")
+    assert tickets_of()[0]["text"] == "From Иван"
 
 
 @pytest.mark.parametrize(
@@ -117,7 +121,7 @@ def test_another_code_page_must_be_named(desk, encoding, first, second):
     ],
 )
 def test_western_text_needs_no_name(desk, texts):
-    assert "cp1252 by a guess" in desk.init(two_tickets(*texts, "cp1252"))
+    assert "by a guess" in desk.init(two_tickets(*texts, "cp1252"))
     assert [ticket["text"] for ticket in tickets_of()] == texts
 
 
@@ -167,3 +171,59 @@ def test_any_cell_comes_back_as_written(rows, separator):
 @given(st.lists(st.text(st.sampled_from(list("e\u0301 \xa0\r\nx")))))
 def test_a_tickets_text_is_cleaned_once_and_for_all(cells):
     assert ticket_text([ticket_text(cells)]) == ticket_text(cells)
+
+
+def test_quotes_in_an_unquoted_file_join_no_rows():
+    lines = ['"Urgent: no picture\ta', "Lost\tb", 'My screen is 27"\ta', "Late\tb"]
+    table = read("\n".join(["Text\tLabel", *lines]))
+    assert ["\t".join(row.cells) for row in table.rows()] == lines
+
+
+def test_a_workbook_gives_numbers_as_they_are_shown(desk):
+    book = openpyxl.Workbook()
+    for row in [HEADER, [1234, "first", "a"], [7, "another", "b"]]:
+        book.active.append(row)
+    book.active["A2"].number_format, book.active["A3"].number_format = "00000", '"INV-"000'
+    book.save(data := io.BytesIO())
+    desk.init(data.getvalue(), "--id", "Id", name="book.xlsx")
+    assert [ticket["id"] for ticket in tickets_of()] == ["01234", "INV-007"]
+
+
+def test_nan_is_an_empty_cell(desk):
+    lines = (json.dumps(record | {"score": float("nan")}) for record in RECORDS)
+    assert "3 tickets" in desk.init("\n".join(lines), name="pandas.jsonl")
+
+
+OUTLOOK = (
+    '<html xmlns:o="urn:schemas-microsoft-com:office:office"><head><style><!-- p.MsoNormal '
+    '{margin:0cm} --></style></head><body><p class="MsoNormal">My caf&eacute; order<o:p></o:p></p>'
+    "<p>is&nbsp;<b>late</b></p></body></html>"
+)
+JIRA = {
+    "type": "doc",
+    "version": 1,
+    "content": [
+        {"type": "paragraph", "content": [{"type": "text", "text": "My café order"}]},
+        {"type": "paragraph", "content": [{"type": "text", "text": t} for t in ("is ", "late")]},
+    ],
+}
+GMAIL = '<div dir="ltr">My café order<div>is <i>late</i></div></div>'
+
+
+@pytest.mark.parametrize("cell", [OUTLOOK, GMAIL, f"[code]{GMAIL}[/code]", JIRA, json.dumps(JIRA)])
+def test_markup_becomes_words(cell):
+    assert ticket_text([cell]).split() == ["My", "café", "order", "is", "late"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "if a < b and c > d it crashes",
+        "<div> is not rendered on your checkout page",
+        "Your widget prints <b>Total</b> with the tags",
+        "<ana@example.com> wrote that &amp; shows up",
+        '{"type": "error", "content": "no"}',
+    ],
+)
+def test_text_with_a_tag_in_it_stays_as_typed(text):
+    assert ticket_text([text]) == text

@@ -13,6 +13,7 @@ from ticketproof.data.labels import Spelling, infer_labels
 from ticketproof.suite import load_suite
 
 INTEGER, NUMBER = {"type": "integer"}, {"type": "number"}
+DATE = {"type": "string", "format": "date"}
 
 
 def export(*labels, header=("Text", "Label")):
@@ -36,6 +37,10 @@ def export(*labels, header=("Text", "Label")):
         (["1,234.5", "1,234", "$7", "(2)"], NUMBER, [1234.5, 1234, 7, -2]),
         (["1.234,5", "1,234", "7 €", "1\xa0200"], NUMBER, [1234.5, 1.234, 7, 1200]),
         (["0.125", "1.250"], NUMBER, [0.125, 1.25]),
+        (["2,25,000", "1,500", "80"], INTEGER, [225000, 1500, 80]),
+        (["3.1", "3.10", "3.9"], {"enum": ["3.1", "3.10", "3.9"]}, ["3.1", "3.10", "3.9"]),
+        (["+44", "44"], {"enum": ["+44", "44"]}, ["+44", "44"]),
+        (["2026-03-04", "25 Mar 2026"], DATE, ["2026-03-04", "2026-03-25"]),
         (["12345678901234567890"], INTEGER, [12345678901234567890]),
     ],
 )
@@ -47,7 +52,7 @@ def test_a_column_gives_its_schema_and_values(cells, schema, values):
 
 def test_names_quoted_from_the_tickets_are_open_and_categories_are_not():
     cells = Counter({f"name {i}": 1 + i % 2 * 3 for i in range(40)})
-    assert infer_labels(cells, Spelling(), quoted=True).schema["type"] == "string"
+    assert infer_labels(cells, Spelling(), quoted=True).schema == {"type": "string"}
     assert len(infer_labels(cells, Spelling(), quoted=False).schema["enum"]) == 40
 
 

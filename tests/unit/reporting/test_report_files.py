@@ -1,6 +1,7 @@
 import html
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -145,3 +146,17 @@ def test_check_finds_a_suite_that_has_changed(tmp_path):
     assert check_report(tmp_path / "reports", [load_suite(write_suite(tmp_path))]) == []
     size, tickets = check_report(tmp_path / "reports", [load_suite(write_suite(tmp_path, 3))])
     assert "had 4 tickets and now has 3" in size and "such as t3" in tickets
+
+
+def test_two_runs_that_end_together_both_survive(tmp_path):
+    runs = [make_run([RIGHT] * 300, suite=name) for name in "ab"]
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(lambda run: write_reports(Report([run], True), tmp_path), runs))
+    assert {read_report(path.parent).runs[0].suite for path in tmp_path.rglob("*.json")} == {*"ab"}
+
+
+def test_a_name_that_is_a_url_is_no_link_and_a_ticket_no_workflow_command():
+    run = make_run([WRONG], model="https://example.com/x", notes=["##[error]no", "::error::no"])
+    report = Report([run], True)
+    assert "`https://example.com/x`" in render_markdown(report)
+    assert not re.search(r"##\[|::error", render_terminal(report, 80, False))
