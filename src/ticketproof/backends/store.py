@@ -14,7 +14,7 @@ from typing import Literal
 
 from ticketproof.errors import TicketproofError
 from ticketproof.files import bundled, cache_folder, digest, recall, remember, sha256
-from ticketproof.settings import DEFAULT_MODEL, Settings
+from ticketproof.settings import DEFAULT_MODEL, MAX_TIMEOUT, Settings
 from ticketproof.text import first_line
 
 # Weights as safetensors only: no pickle, and no code.
@@ -174,6 +174,8 @@ def _download(repository: str, revision: str, patterns: list[str]) -> Path:
     from huggingface_hub import constants, snapshot_download
 
     constants.HF_HUB_DISABLE_TELEMETRY = True
+    # A wait of years, set to mean "no limit", overflows in the hub's HTTP client.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, MAX_TIMEOUT)
     try:
         folder = snapshot_download(
             repository, revision=revision, allow_patterns=patterns, cache_dir=models_folder()
