@@ -103,7 +103,7 @@ def test_half_precision_is_within_its_margin(settings, backend, batch, answers):
 
 
 def test_a_batch_that_does_not_fit_is_split(backend, batch, answers, monkeypatch):
-    if not (device := torch.device(backend.hardware.device)).type == "cuda":
+    if (device := torch.device(backend.hardware.device)).type != "cuda":
         pytest.skip("only CUDA's memory can be capped")
     monkeypatch.setattr(backend.engine, "wave_tokens", room := backend.engine.wave_tokens)
     backend.engine.packer.release()

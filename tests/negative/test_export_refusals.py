@@ -30,7 +30,7 @@ def files():
         ("a.csv", GOOD + "late, again,a\n", [], "a.csv:4: 3 cells under a header of 2"),
         ("a.csv", GOOD + '"open,a\nnext,b\n', [], "a.csv:4: a quote is not closed"),
         ("a.csv", GOOD.encode() + b"caf\xe9,a\n", ["--encoding", "utf-8"], "a.csv:4: not utf-8"),
-        ("a.csv", bytes(range(256)) * 4, [], "neither Unicode nor Western"),
+        ("a.csv", bytes(range(256)) * 4, [], "not utf-8; save the file as UTF-8, or name"),
         ("a.csv", GOOD, ["--encoding", "zip"], "unknown encoding"),
         ("a.csv", GOOD, ["--text", "label"], "would show the answer"),
         ("a.csv", GOOD, ["--label", "LABEL"], "already given as --label"),
@@ -39,7 +39,7 @@ def files():
         ("a.json", "[1]", [], "item 1 of the array is not an object"),
         ("a.json", "[" * 100_000, [], "nested more than 64 levels"),
         ("a.jsonl", '{"Text": "a", "Label": "b"}\n{"Text"\n', [], "a.jsonl:2: not valid JSON"),
-        ("a.jsonl", '{"Text": "a", "Label": ["b"]}\n' * 2, [], "needs --schema"),
+        ("a.jsonl", '{"Text": "a", "Label": {"b": 1}}\n' * 2, [], "a path in it (Label.b)"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
@@ -93,4 +93,5 @@ def test_classify_refuses(desk, monkeypatch, arguments, cause):
 def test_two_runs_cannot_write_one_output(desk):
     desk.init(GOOD)
     with FileLock("out.csv.lock"):
-        assert "another run" in desk("classify", "suite", "export.csv", "-o", "out.csv", status=2)
+        arguments = ["suite", "export.csv", "-o", "out.csv", "--mode", "majority"]
+        assert "another run" in desk("classify", *arguments, status=2)

@@ -31,6 +31,8 @@ class Draft:
 
 
 def draft_suite(tables: Sequence[Table], recipe: Recipe) -> Draft:
+    for name in recipe.text:  # the first of the names that is missing is the one to report
+        tables[0].column(name)
     columns = [tidy(tables[0].column(label).name) for label in recipe.labels]
     names = _field_names(columns, recipe.contract)
     entries, left_out = read_entries(tables, recipe, names)

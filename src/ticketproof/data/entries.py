@@ -80,7 +80,8 @@ def read_entries(
 class _Reader:
     def __init__(self, table: Table, recipe: Recipe, fields: Sequence[str]) -> None:
         self._source, self._recipe = table.source, recipe
-        self._texts, self._kept = (list(map(table.column, n)) for n in (recipe.text, recipe.keep))
+        self._texts = [table.column(name) for name in recipe.text]
+        self._kept = [table.column(name) for name in recipe.keep]
         self._labels = list(
             zip(map(table.column, recipe.labels), recipe.labels, fields, strict=True)
         )

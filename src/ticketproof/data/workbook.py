@@ -53,7 +53,7 @@ def read_workbook(
 
 
 def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
-    sheet = book.get_sheet_by_name(name)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     grid: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     return [Row(line, list(map(_plain, cells))) for line, cells in enumerate(grid, 1)]
 

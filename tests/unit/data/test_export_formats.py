@@ -115,7 +115,7 @@ def test_a_named_encoding_wins(desk):
 @pytest.mark.parametrize(
     "texts",
     [
-        ["I paid £5 twice.", "The café cannot log in."],
+        ["I paid £5 twice.", "The café’s manager cannot log in since Monday."],
         ["Où est le reçu de 12 € ?", "Je n’accède plus à mon compte."],
         ["Há um erro na cobrança.", "Você não pode ver as informações?"],
     ],

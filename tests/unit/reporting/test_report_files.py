@@ -119,7 +119,7 @@ def test_hostile_text_survives_the_files(tmp_path):
 def test_hostile_text_stays_text_in_the_terminal_and_markdown(text):
     def tags(report):
         page = MarkdownIt("commonmark").enable("table").render(render_markdown(report))
-        return re.findall(r"<[^>]*>", page), html.unescape(page)
+        return re.findall(r"<(?!/?code>)[^>]*>", page), html.unescape(page)
 
     report = Report([hostile_run(text)], True)
     shown = render_terminal(report, 80, False)

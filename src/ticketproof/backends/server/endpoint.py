@@ -36,7 +36,7 @@ _KINDS = {"llamacpp": "llama.cpp", "vllm": "vLLM", "sglang": "SGLang"}  # by a m
 
 WARM_UPS = 2
 # Greedy, repeatable and with no thinking, whatever the server's defaults. Others may refuse keys
-# they do not know. Qwen's template reads `enable_thinking`, and DeepSeek's and Granite's `thinking`.
+# they do not know. Qwen's template reads `enable_thinking`, and DeepSeek's `thinking`.
 _NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False, "thinking": False}}
 _EXTRAS: dict[str, dict[str, Any]] = {
     "llama.cpp": {"cache_prompt": False, "repeat_penalty": 1.0, **_NO_THINKING},
