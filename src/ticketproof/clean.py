@@ -69,7 +69,6 @@ def _in_cache(home: Path) -> Iterator[Leftover]:
     for name, what, pattern in (
         ("fitted", "fitted files", _FITTED),
         ("fingerprints", "hashes of model files", _DIGEST),
-        ("locks", "locks of report folders", _DIGEST),
     ):
         files = _named(home / name, pattern.fullmatch)
         yield from _leftover(f"{what} in {home}", files, [home / name])

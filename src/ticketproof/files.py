@@ -101,6 +101,19 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def locked(path: Path, timeout: float = -1) -> Iterator[None]:
+    """Hold a lock file, which is gone afterwards, or raise `TimeoutError`."""
+    from filelock import FileLock
+
+    with FileLock(path, timeout):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows deletes it only on release
+                path.unlink()
+
+
 def write_text(path: Path, text: str) -> None:
     """Write atomically. A lone surrogate becomes its escape, which JSON reads back."""
     with replacing(path) as draft:

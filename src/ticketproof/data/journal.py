@@ -4,15 +4,15 @@ import filecmp
 import sqlite3
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from itertools import chain, count, filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from ticketproof.errors import TicketproofError
-from ticketproof.files import sha256
+from ticketproof.files import locked, sha256
 
 _TABLES = """
     PRAGMA journal_mode = WAL;
@@ -41,21 +41,17 @@ class Journal:
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        self.output.parent.mkdir(parents=True, exist_ok=True)
         try:
-            held = FileLock(self.lock).acquire(timeout=0)
-        except Timeout:
-            raise TicketproofError(f"{self.output}: another run is writing it") from None
-        try:
-            with held, closing(sqlite3.connect(self.progress)) as self._database:
+            with ExitStack() as stack:
+                stack.enter_context(locked(self.lock, timeout=0))
+                stack.callback(lambda: self._finished and self.progress.unlink())
+                self._database = stack.enter_context(closing(sqlite3.connect(self.progress)))
                 self._database.executescript(_TABLES)
                 yield
+        except Timeout:
+            raise TicketproofError(f"{self.output}: another run is writing it") from None
         except sqlite3.Error as error:
             raise TicketproofError(f"{self.progress}: {error}; delete it to start again") from None
-        finally:
-            if self._finished:
-                self.progress.unlink()
-            self.lock.unlink(missing_ok=True)
 
     def take_up(self, job: str) -> int:
         """How many rows this very job has done before. Those of another are dropped."""

@@ -4,17 +4,14 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from ticketproof.errors import TicketproofError
 from ticketproof.files import (
-    cache_folder,
     decode_at,
-    digest,
+    locked,
     read_objects,
     read_text,
     replacing,
@@ -89,7 +86,7 @@ def write_reports(report: Report, folder: Path) -> None:
         PAGE: render_page(report),
     }
     # Of two runs that end together, the second must find the first one's files, and keep them.
-    with _turn(folder), ExitStack() as stack:
+    with locked(folder / ".lock"), ExitStack() as stack:
 
         def write(name: str, parts: Iterable[str]) -> str:
             return _write(stack.enter_context(replacing(folder / name)), parts)
@@ -101,13 +98,6 @@ def write_reports(report: Report, folder: Path) -> None:
     if job_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         with Path(job_summary).open("a", encoding="utf-8") as file:
             file.write(f"\n{markdown}")
-
-
-def _turn(folder: Path) -> AbstractContextManager[object]:
-    """The lock is kept out of the folder, which people archive and publish."""
-    with suppress(OSError):  # as with a read-only cache
-        return FileLock(cache_folder() / "locks" / digest(str(folder.resolve()))).acquire()
-    return nullcontext()
 
 
 def check_destination(folder: Path) -> None:

@@ -92,7 +92,8 @@ def test_a_preference_that_ignores_the_ticket_is_discounted(backend, monkeypatch
     assert 1 / 8 < corrected.confidence.ticket < plain.confidence.ticket
 
 
-def test_an_answer_ties_with_itself_but_not_after_a_real_change(backend, monkeypatch):
+def test_an_answer_ties_with_itself_but_not_after_a_real_change(tiny_model, monkeypatch):
+    backend = local_backend(tiny_model)  # its own, since it keeps what it read under the fault
     mode = scored(backend, CONTRACTS["trie"])
     recorded = mode.answer(TEXTS)
     assert mode.is_tie(TEXTS[1], recorded[1], recorded[1], "float32")
