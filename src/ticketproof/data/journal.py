@@ -44,7 +44,7 @@ class Journal:
         try:
             with ExitStack() as stack:
                 stack.enter_context(locked(self.lock, timeout=0))
-                stack.callback(lambda: self._finished and self.progress.unlink())
+                stack.callback(self._discard_if_finished)
                 self._database = stack.enter_context(closing(sqlite3.connect(self.progress)))
                 self._database.executescript(_TABLES)
                 yield
@@ -88,6 +88,10 @@ class Journal:
             self._note("written", sha256(self.output))
         self._finished = whole
         return aside
+
+    def _discard_if_finished(self) -> None:
+        if self._finished:
+            self.progress.unlink()
 
     def _fact(self, name: str) -> str | None:
         return dict(self._database.execute("SELECT * FROM facts")).get(name)

@@ -107,9 +107,14 @@ class Comparison:
     def gone(self, metric: str) -> int:
         """The tickets that had this metric's yes before, and can no longer be compared."""
         check = metrics(self.before.contract.scored)[metric].check
-        paired = {old.ticket.id for old, _ in self.pairs.values()}
         assert check
-        return sum(check(row.verdict) for row in self.before.rows if row.ticket.id not in paired)
+        return sum(check(row.verdict) for row in self.unpaired)
+
+    @cached_property
+    def unpaired(self) -> list["Row"]:
+        """The earlier rows whose ticket is gone, or has another text or label."""
+        paired = {old.ticket.id for old, _ in self.pairs.values()}
+        return [row for row in self.before.rows if row.ticket.id not in paired]
 
     @cached_property
     def _counterparts(self) -> list[tuple["Row", "Row"]]:

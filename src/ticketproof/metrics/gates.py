@@ -118,6 +118,7 @@ class GateResult:
     reason: str
     accept: str | None = None  # the line by which a person can accept this failure
     variant: str = ""
+    metric: str | None = None
 
     @property
     def name(self) -> str:
@@ -180,7 +181,7 @@ def _gates_checked(run: "Run", missed: str | None) -> Iterator[GateResult]:
         acceptable = before and (gate.rule == "not_worse" or is_inherited) and not missed
         line = _acceptance(gate, run) if status == "failed" and acceptable else None
         name = f"{gate}{' at the merge base' * is_inherited}"
-        yield GateResult(run.suite, run.mode, name, status, reason, line, run.variant)
+        yield GateResult(run.suite, run.mode, name, status, reason, line, run.variant, gate.metric)
 
 
 def unsucceeded(recorded: Sequence["Run"], where: str, left: Sequence[str]) -> GateResult:

@@ -2,11 +2,11 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ticketproof.metrics.statistics import Rate
 from ticketproof.strict import compact
@@ -79,27 +79,44 @@ def label_name(written: str) -> str:
     return str(json.loads(written)) if written.startswith('"') else written
 
 
+class Outcome(NamedTuple):
+    """What became of one label of one ticket."""
+
+    field: str
+    expected: str
+    given: str
+    is_right: bool
+
+
 def score_fields(rows: Sequence["Row"], contract: "Contract") -> dict[str, FieldScores]:
     fields = {name: FieldScores(contract.kind(name)) for name in contract.scored}
     for row in rows:
-        verdict, expected = row.verdict, row.ticket.expected
-        credited = verdict.gated
-        is_wrong_label = verdict.schema_valid and verdict.eos and not verdict.exact
-        given = contract.read(row.answer.raw).value if is_wrong_label else None
-        for name, scores in fields.items():
-            if scores.kind == "set":
-                wanted = _tags(expected, name, contract)
-                got = wanted if name in credited else _tags(given or {}, name, contract)
-                missed = INVALID if given is None else NO_TAG
-                scores.right.update(tag for key, tag in wanted.items() if key in got)
-                scores.confusions.update((t, missed) for k, t in wanted.items() if k not in got)
-                scores.confusions.update((NO_TAG, t) for k, t in got.items() if k not in wanted)
-            elif name in credited:
-                scores.right[_label(expected, name, scores.kind)] += 1
+        for name, expected, given, is_right in outcomes(row, contract):
+            if is_right:
+                fields[name].right[expected] += 1
             else:
-                instead = INVALID if given is None else _label(given, name, scores.kind)
-                scores.confusions[_label(expected, name, scores.kind), instead] += 1
+                fields[name].confusions[expected, given] += 1
     return fields
+
+
+def outcomes(row: "Row", contract: "Contract") -> Iterator[Outcome]:
+    verdict, expected = row.verdict, row.ticket.expected
+    is_wrong_label = verdict.schema_valid and verdict.eos and not verdict.exact
+    answer = contract.read(row.answer.raw).value if is_wrong_label else None
+    for name in contract.scored:
+        is_right = name in verdict.gated
+        if (kind := contract.kind(name)) == "set":
+            wanted = _tags(expected, name, contract)
+            got = wanted if is_right else _tags(answer or {}, name, contract)
+            missed = INVALID if answer is None else NO_TAG
+            for key, tag in wanted.items():
+                yield Outcome(name, tag, tag if key in got else missed, key in got)
+            yield from (Outcome(name, NO_TAG, t, False) for k, t in got.items() if k not in wanted)
+        elif is_right:
+            yield Outcome(name, label := _label(expected, name, kind), label, True)
+        else:
+            instead = INVALID if answer is None else _label(answer, name, kind)
+            yield Outcome(name, _label(expected, name, kind), instead, False)
 
 
 def _label(answer: Mapping[str, Any], name: str, kind: str) -> str:

@@ -76,14 +76,18 @@ class Bin:
     right: Rate
 
 
+def bin_start(confidence: float) -> float:
+    return min(int(confidence * BINS), BINS - 1) / BINS
+
+
 def bins(guesses: Iterable[tuple[float, bool]]) -> list[Bin]:
     """Pairs of confidence and rightness, in bins of equal width. Empty bins are left out."""
     found = defaultdict(list)
     for confidence, right in guesses:
-        found[min(int(confidence * BINS), BINS - 1)].append((confidence, right))
+        found[bin_start(confidence)].append((confidence, right))
     return [
-        Bin(index / BINS, fmean(c for c, _ in held), Rate(sum(r for _, r in held), len(held)))
-        for index, held in sorted(found.items())
+        Bin(start, fmean(c for c, _ in held), Rate(sum(r for _, r in held), len(held)))
+        for start, held in sorted(found.items())
     ]
 
 

@@ -234,7 +234,7 @@ def metric_table(section: Section) -> dict[str, list[Cell]]:
 
 def ranking_table(section: Section) -> list[list[str]]:
     """A heading, and a row for each run."""
-    rows = [["", "exact", "valid", "latency", "tokens", "against the best"]]
+    rows = [["", "exact", "schema-valid", "latency", "tokens", "against the best"]]
     for rank in section.ranking:
         cells, none = dict(_cells(rank.run)), Cell("–")
         exact, valid, latency, *tokens = (cells.get(name, none) for name in _RANKED)

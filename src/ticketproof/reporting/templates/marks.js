@@ -41,6 +41,22 @@ function wrongMembers(tokens, right) {
   return new Set(wrong.flatMap(({ places }) => places));
 }
 
+// For two answers: the fields whose values differ or, unless both are objects, the tokens that do.
+function differing(tokens, other) {
+  const read = (all) => {
+    try {
+      return JSON.parse(all.join(""));
+    } catch {
+      return null;
+    }
+  };
+  const [own, theirs] = [tokens, other].map(read);
+  if (![own, theirs].every((value) => value && typeof value === "object" && !Array.isArray(value)))
+    return unmatched(tokens, other);
+  const same = (key) => JSON.stringify(own[key]) === JSON.stringify(theirs[key]);
+  return wrongMembers(tokens, Object.keys(own).filter(same));
+}
+
 // For any other text: the tokens outside its longest common subsequence with `other`.
 function unmatched(tokens, other) {
   const solid = (all) => [...all.keys()].filter((place) => !isBlank(all[place]));
