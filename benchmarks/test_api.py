@@ -20,6 +20,13 @@ from ticketproof.suite import load_suite
 SUITE = load_suite("support")
 TEXTS = [ticket.text for ticket in SUITE.read("test")]
 ROWS = {"fitted": 960, "constrained": 96}
+FORMS = {
+    "plain": "{}",
+    "html": '<html><head><meta charset="utf-8"><style>p.MsoNormal {{margin:0cm; font-size:11.0pt}}'
+    '</style></head><body lang="EN-GB"><div class="WordSection1"><p class="MsoNormal">{}<o:p></o:p>'
+    '</p><p class="MsoNormal"><o:p>&nbsp;</o:p></p></div></body></html>',
+}
+SIZES = [(10_000, "plain"), (100_000, "plain"), (100_000, "html")]
 
 
 def write_csv(path, rows):
@@ -82,30 +89,34 @@ def test_classify_from_file_to_file(benchmark, mode, tmp_path, monkeypatch):
 
 
 @pytest.mark.benchmark(group="whole commands")
-@pytest.mark.parametrize("rows", [1000, 100_000])
-def test_classify_memory(benchmark, rows, tmp_path):
-    source = write_csv(tmp_path / "new.csv", ([text] for text in numbered(rows)))
+@pytest.mark.parametrize(("rows", "form"), SIZES)
+def test_classify_memory(benchmark, rows, form, tmp_path):
+    source = write_csv(
+        tmp_path / "new.csv", ([FORMS[form].format(text)] for text in numbered(rows))
+    )
     command = ["classify", "support", source, "-o", tmp_path / "out.csv", "--mode", "tfidf"]
     print(f"peak: {benchmark.pedantic(peak_megabytes, command)} MiB")
 
 
 @pytest.mark.benchmark(group="whole commands")
-@pytest.mark.parametrize("rows", [10_000, 100_000])
-def test_init(benchmark, rows, tmp_path):
+@pytest.mark.parametrize(("rows", "form"), SIZES)
+def test_init(benchmark, rows, form, tmp_path):
     """Tickets of 100 words, and one of a megabyte."""
     rng, words = random.Random(0), " ".join(TEXTS).split()
     texts = (" ".join(rng.choices(words, k=100 if n else 200_000)) for n in range(rows))
+    texts = map(FORMS[form].format, texts)
     source = write_csv(tmp_path / "export.csv", ([text, rng.choice("abcdef")] for text in texts))
-    command = [
-        "init",
-        tmp_path / "suite",
-        "--from",
-        source,
-        "--text",
-        "text",
-        "--label",
-        "category",
-    ]
+    command = ["init", tmp_path / "suite", "--from", source, "--text=text", "--label=category"]
+    print(f"peak: {benchmark.pedantic(peak_megabytes, command)} MiB")
+
+
+@pytest.mark.benchmark(group="whole commands")
+@pytest.mark.parametrize("rows", [300, 3000])
+def test_the_decoders_memory(benchmark, rows, shared, tmp_path):
+    suite = shared / "data" / "banking77"
+    tickets = load_suite(suite).read("test")[:rows]
+    source = write_csv(tmp_path / "new.csv", ([ticket.text] for ticket in tickets))
+    command = ["classify", suite, source, "-o", tmp_path / "out.csv", "--mode", "constrained"]
     print(f"peak: {benchmark.pedantic(peak_megabytes, command)} MiB")
 
 

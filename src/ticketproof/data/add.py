@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from filelock import FileLock
-
 from ticketproof.data.columns import find_column, positions
 from ticketproof.data.draft import draft_suite
 from ticketproof.data.entries import Recipe
@@ -13,7 +11,7 @@ from ticketproof.data.init import as_lines, describe_left_out
 from ticketproof.data.readers import Export, open_bytes
 from ticketproof.data.table import Table
 from ticketproof.errors import TicketproofError
-from ticketproof.files import MAX_FILE_BYTES, bundled, cache_folder, digest, read_text, write_text
+from ticketproof.files import MAX_FILE_BYTES, bundled, digest, locked, read_text, write_text
 from ticketproof.suite import Suite, Ticket
 from ticketproof.suite.tickets import copy_key, read_tickets
 from ticketproof.text import counted, some
@@ -36,8 +34,7 @@ def add_rows(suite: Suite, export: Export, split: str, recipe: Recipe) -> list[s
     if not draft.tickets:
         cause = f"{table.source}: holds no row with a text and a label that fits the contract"
         raise TicketproofError("\n".join([cause, *describe_left_out(draft)]))
-    (locks := cache_folder() / "locks").mkdir(parents=True, exist_ok=True)
-    with FileLock(locks / digest(str(suite.folder.resolve()))):
+    with locked(suite.folder / ".lock"):
         new, skipped = _new_tickets(suite, draft.tickets, bool(recipe.id))
         path = suite.folder / f"{split}.jsonl"
         old = read_text(path).rstrip("\n") if path.exists() else ""

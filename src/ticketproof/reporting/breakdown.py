@@ -99,6 +99,11 @@ class Breakdown:
         )
         patterns = {f"{_COUNT} fixed": fixed, rf"(?<=\()\+{_COUNT}(?= -)": fixed}
         patterns |= {f"{_COUNT} broken": broken, rf"(?<=\d )-{_COUNT}(?=, p)": broken}
+        if comparison.before is run.baseline:
+            patterns |= {
+                f"{_COUNT} tickets? compared": "compared",
+                f"{_COUNT} left out": "left out",
+            }
         return self._spans(text, run, patterns | {f"{_COUNT} merely changed": changed})
 
     def gate_spans(self, gate: GateResult) -> Spans:

@@ -109,11 +109,14 @@ def in_edits(comparison: Comparison) -> Iterator[tuple[str, str]]:
     yield from (("added", name) for name in edits.added)
     yield from (("reworded", name) for name in edits.reworded)
     yield from (("relabelled", edit["id"]) for edit in edits.relabelled)
+    for name in (row.ticket.id for row in comparison.after.rows):
+        yield "compared" if name in comparison.pairs else "left out", name
 
 
 def in_unpaired(comparison: Comparison) -> Iterator[tuple[str, str]]:
     """Of the baseline's rows that have no counterpart, by their ids there."""
-    yield from (("removed", name) for name in comparison.edits.removed)
+    for name in comparison.edits.removed:
+        yield from (("removed", name), ("left out", name))
     for metric, check in _checks(comparison.before).items():
         for row in (row for row in comparison.unpaired if check(row.verdict)):
             yield of_loss(metric), row.ticket.id

@@ -17,7 +17,7 @@ from ticketproof.metrics.verdict import FAILURES
 from ticketproof.reporting import groups, wording
 from ticketproof.reporting.breakdown import Breakdown
 from ticketproof.reporting.listing import listing
-from ticketproof.reporting.report import RANKING_NOTE, Report, finding, ranking_table
+from ticketproof.reporting.report import RANKING_NOTE, Report, Section, finding, ranking_table
 from ticketproof.text import printable
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -25,7 +25,10 @@ _TEMPLATES = Path(__file__).parent / "templates"
 
 def render_page(report: Report) -> Iterator[str]:
     parts = [
-        Breakdown(section, [gate for gate in report.gates if gate.suite == section.suite])
+        Breakdown(
+            Section([rank.run for rank in section.ranking]),
+            [gate for gate in report.gates if gate.suite == section.suite],
+        )
         for section in report.sections
     ]
     return _template().generate(report=report, parts=parts)
