@@ -9,7 +9,7 @@ from ticketproof.answer import Answer
 
 @dataclass(frozen=True)
 class Rounding:
-    """What a dtype does to answers. docs/decoding.md has the measurements."""
+    """What a dtype does to answers. docs/architecture.md has the measurements."""
 
     margin: float  # logits
     free_flips: float  # the chance that a token of an answer comes out otherwise
