@@ -47,7 +47,7 @@ _LOG_LINES = 8
 class LlamaCpp:
     def __init__(self, settings: Settings) -> None:
         self._program = find_program()
-        self._slots = settings.concurrency
+        self._slots, self._request = settings.concurrency, settings.request
         self._options = {"LLAMA_ARG_CTX_SIZE": str(CONTEXT * self._slots), **_OPTIONS}
         self._options |= {name: os.environ[name] for name in _TUNABLE if os.environ.get(name)}
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("LLAMA_")}
@@ -71,6 +71,7 @@ class LlamaCpp:
             "weights": digest([fingerprint(file) for file in self._files]),
             "slots": self._slots,
             "options": self._options,
+            "request": self._request,
             **SAMPLING,
         }
         return Identity(f"{self._name}@llama.cpp", details)
