@@ -18,7 +18,7 @@ from peers.generate import Generate
 from ticketproof.backends import Request
 from ticketproof.backends.local import LocalBackend, ties
 from ticketproof.backends.local.generation import decode_one
-from ticketproof.backends.local.kernels import PackedLinear
+from ticketproof.backends.local.kernels import BlasLinear, PackedLinear
 from ticketproof.backends.local.loading import load_model
 from ticketproof.settings import Settings
 from ticketproof.suite import load_suite
@@ -93,7 +93,7 @@ def work(request, backend, times):
 
 @pytest.fixture
 def product_seconds(monkeypatch):
-    """The time of each product with prepacked weights, by a clock and not a profiler."""
+    """The time of each product with the weights, by a clock and not a profiler."""
     seconds = []
 
     def timed(method):
@@ -104,8 +104,8 @@ def product_seconds(monkeypatch):
 
         return call
 
-    for name in ("forward", "times"):
-        monkeypatch.setattr(PackedLinear, name, timed(getattr(PackedLinear, name)))
+    for kind, name in ((PackedLinear, "forward"), (PackedLinear, "times"), (BlasLinear, "forward")):
+        monkeypatch.setattr(kind, name, timed(getattr(kind, name)))
     return seconds
 
 

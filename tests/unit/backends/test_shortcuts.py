@@ -14,7 +14,7 @@ from ticketproof.answer import Answer
 from ticketproof.backends import Request
 from ticketproof.backends.local import attention, engine, head
 from ticketproof.backends.local.hardware import sizes_for
-from ticketproof.backends.local.kernels import can_prepack
+from ticketproof.backends.local.kernels import BlasLinear, PackedLinear, can_prepack
 from ticketproof.backends.local.packing import Packer
 from ticketproof.decoding import Unconstrained
 from ticketproof.suite import load_suite
@@ -185,3 +185,15 @@ def test_a_wave_that_did_not_fit_is_not_tried_again(tiny_model, monkeypatch):
         answers = backend.answer(requests_for("trie", [f"{n} {word}" for n in range(8)]))
         assert not any(answer.error for answer in answers)
     assert failures == [8]
+
+
+@pytest.mark.parametrize("rows", [1, 40, 300])
+@pytest.mark.parametrize("kind", [BlasLinear, PackedLinear])
+def test_both_quick_layers_give_torchs_products_whichever_this_cpu_takes(kind, rows):
+    if not can_prepack(torch.empty(0)):
+        pytest.skip("this machine keeps the plain layers")
+    torch.manual_seed(0)
+    plain, x = torch.nn.Linear(24, 16).requires_grad_(False), torch.randn(1, rows, 24)
+    quick = kind(plain.weight, plain.bias)
+    gated = quick.times(x, quick.forward(x, "swish"))
+    torch.testing.assert_close(gated, torch.nn.functional.silu(plain(x)) * plain(x))

@@ -24,7 +24,7 @@ from ticketproof.backends.local.fast import decode_packed
 from ticketproof.backends.local.generation import Generation, decode_padded, logits_along, step
 from ticketproof.backends.local.hardware import Hardware, sizes_for, wave_bytes
 from ticketproof.backends.local.head import Head
-from ticketproof.backends.local.kernels import accelerate
+from ticketproof.backends.local.kernels import accelerate, prefers_mkl
 from ticketproof.backends.local.loading import load_model, load_tokenizer, loading
 from ticketproof.backends.local.packing import Packer, Span, token_bytes
 from ticketproof.backends.local.ranking import Ranker
@@ -52,6 +52,8 @@ class Engine:
         self.chat, self.vocabulary = load_tokenizer(folder)
         self.model = load_model(folder, hardware)
         self.sizes = sizes_for(hardware.device)
+        if prefers_mkl(next(self.model.parameters())):  # it packs the weights anew for each pass
+            self.sizes = replace(self.sizes, pass_tokens=2 * self.sizes.pass_tokens)
         config = self.model.config.get_text_config()
         self.context: int | None = getattr(config, "max_position_embeddings", None)
         self.packer: Packer | None = None

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from ticketproof.backends.local.kernels import PackedLinear, can_prepack
+from ticketproof.backends.local.kernels import PackedLinear, can_prepack, quick_linear
 from ticketproof.decoding import DecodingError, State
 from ticketproof.decoding.mask import Logits, Tokens, choose
 
@@ -153,7 +153,7 @@ class Head(Chooser):
     @cached_property
     def _whole(self) -> nn.Module:
         prepack = can_prepack(self._weight) and not self._screen
-        return PackedLinear(self._weight, self._bias) if prepack else self._linear
+        return quick_linear(self._weight, self._bias) if prepack else self._linear
 
 
 class Screen:

@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import silu
 
 from ticketproof.backends.local.hardware import release_memory
 
 _OPERATORS = ("_reorder_linear_weight", "_linear_pointwise", "_is_mkldnn_bf16_supported")
+_MANY_ROWS = 256  # for fewer, MKL is up to twice as quick with the weights on the left
 _ROUNDING = {torch.float32: 1e-4, torch.bfloat16: 0.02}  # of an MLP's output, as a share
 
 
@@ -35,10 +37,45 @@ class PackedLinear(nn.Module):
         return product
 
 
+class BlasLinear(nn.Module):
+    """The same on MKL, which is a tenth quicker than oneDNN on a CPU with no AVX-512."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self.weight, self.bias = weight.detach().contiguous(), bias
+
+    def forward(self, x: Tensor, activation: str = "none") -> Tensor:
+        rows = x.reshape(-1, x.shape[-1])
+        if len(rows) < _MANY_ROWS:
+            product = (self.weight @ rows.T).T.contiguous()
+        else:
+            product = rows @ self.weight.T
+        product = product if self.bias is None else product.add_(self.bias)
+        product = silu(product, inplace=True) if activation == "swish" else product
+        return product.view(*x.shape[:-1], len(self.weight))
+
+    def times(self, x: Tensor, factor: Tensor) -> Tensor:
+        return factor.mul_(BlasLinear.forward(self, x))
+
+
+Linear: TypeAlias = PackedLinear | BlasLinear
+
+
+def quick_linear(weight: Tensor, bias: Tensor | None = None) -> Linear:
+    """For weights that `can_prepack`."""
+    return (BlasLinear if prefers_mkl(weight) else PackedLinear)(weight, bias)
+
+
+def prefers_mkl(weight: Tensor) -> bool:
+    only_avx2 = torch.backends.cpu.get_cpu_capability() == "AVX2"
+    is_plain = weight.is_cpu and weight.dtype == torch.float32
+    return is_plain and only_avx2 and torch.backends.mkl.is_available()
+
+
 class FusedMLP(nn.Module):
     """SiLU and the gate's product, applied as the matrix products write their results."""
 
-    def __init__(self, gate: PackedLinear, up: PackedLinear, down: PackedLinear) -> None:
+    def __init__(self, gate: Linear, up: Linear, down: Linear) -> None:
         super().__init__()
         self.gate, self.up, self.down = gate, up, down
 
@@ -68,7 +105,7 @@ def accelerate(model: nn.Module) -> None:
 def _swap(model: nn.Module) -> None:
     for name, child in model.named_children():
         if type(child) is nn.Linear and can_prepack(child.weight):
-            setattr(model, name, PackedLinear(child.weight, child.bias))
+            setattr(model, name, quick_linear(child.weight, child.bias))
         elif name.endswith("mlp") and (fused := _fused(child)):
             setattr(model, name, fused)
         else:
@@ -85,7 +122,7 @@ def _fused(mlp: nn.Module) -> FusedMLP | None:
     gate, up, down = weights
     if not gate.shape == up.shape == down.T.shape:
         return None
-    fused = FusedMLP(*(PackedLinear(weight, None) for weight in weights))
+    fused = FusedMLP(*map(quick_linear, weights))
     x = torch.randn(1, 1, gate.shape[1], generator=torch.Generator().manual_seed(0)).to(gate)
     own = mlp(x)
     return fused if (fused(x) - own).norm() <= _ROUNDING[x.dtype] * own.norm() else None
