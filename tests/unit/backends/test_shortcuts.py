@@ -187,7 +187,7 @@ def test_a_wave_that_did_not_fit_is_not_tried_again(tiny_model, monkeypatch):
     assert failures == [8]
 
 
-@pytest.mark.parametrize("rows", [1, 40, 300])
+@pytest.mark.parametrize("rows", [1, 41, 300])
 @pytest.mark.parametrize("kind", [BlasLinear, PackedLinear])
 def test_both_quick_layers_give_torchs_products_whichever_this_cpu_takes(kind, rows):
     if not can_prepack(torch.empty(0)):

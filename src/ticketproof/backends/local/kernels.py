@@ -7,13 +7,18 @@ from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import silu
+from torch.nn.functional import pad, silu
 
 from ticketproof.backends.local.hardware import release_memory
 
 _OPERATORS = ("_reorder_linear_weight", "_linear_pointwise", "_is_mkldnn_bf16_supported")
-_MANY_ROWS = 256  # for fewer, MKL is up to twice as quick with the weights on the left
+_FEW_ROWS, _MANY_ROWS = 13, 256
 _ROUNDING = {torch.float32: 1e-4, torch.bfloat16: 0.02}  # of an MLP's output, as a share
+
+
+def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str) -> Tensor:
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, activation, [], "")
+    return product
 
 
 class PackedLinear(nn.Module):
@@ -25,10 +30,7 @@ class PackedLinear(nn.Module):
         self.bias = bias
 
     def forward(self, x: Tensor, activation: str = "none") -> Tensor:
-        product: Tensor = torch.ops.mkldnn._linear_pointwise(
-            x, self.packed, self.bias, activation, [], ""
-        )
-        return product
+        return _onednn(x, self.packed, self.bias, activation)
 
     def times(self, x: Tensor, factor: Tensor) -> Tensor:
         product: Tensor = torch.ops.mkldnn._linear_pointwise.binary(
@@ -38,7 +40,7 @@ class PackedLinear(nn.Module):
 
 
 class BlasLinear(nn.Module):
-    """The same on MKL, which is a tenth quicker than oneDNN on a CPU with no AVX-512."""
+    """The same on MKL, which with no AVX-512 is a tenth quicker than oneDNN on many rows."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
@@ -46,8 +48,10 @@ class BlasLinear(nn.Module):
 
     def forward(self, x: Tensor, activation: str = "none") -> Tensor:
         rows = x.reshape(-1, x.shape[-1])
-        if len(rows) < _MANY_ROWS:
-            product = (self.weight @ rows.T).T.contiguous()
+        if (count := len(rows)) < _FEW_ROWS:
+            return _onednn(x, self.weight, self.bias, activation)
+        if count < _MANY_ROWS:  # then it wants the weights on the left, and whole vectors of rows
+            product = (self.weight @ pad(rows, (0, 0, 0, -count % 8)).T).T[:count].contiguous()
         else:
             product = rows @ self.weight.T
         product = product if self.bias is None else product.add_(self.bias)

@@ -1,7 +1,8 @@
-"""The commands and code of docs/guide.md and docs/api.md, run as they are written."""
+"""The manual's commands and code, run as they are written, and its links."""
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,15 @@ from pathlib import Path
 
 import pytest
 from helpers.exports import EXAMPLE, read_csv, read_jsonl
+from typer.main import get_command
+
+from ticketproof.cli import app
+from ticketproof.settings import OPTIONS
+from ticketproof.suite import load_suite
+
+ROOT = EXAMPLE.parents[1]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("fixtures/*/README.md")]
+PAGES += [ROOT / "reports/README.md"]
 
 
 def blocks(page, language):
@@ -36,7 +46,7 @@ def test_init_prints_what_the_guide_shows():
 
 
 @pytest.mark.real
-def test_a_newcomer_gets_through_both_pages():
+def test_a_newcomer_gets_through_the_guide():
     make, *rest = blocks("guide.md", "sh")
     shell(make)
     suite = sorted(Path("triage").iterdir())
@@ -51,8 +61,8 @@ def test_a_newcomer_gets_through_both_pages():
     assert read_csv("shipped.csv") == [header, *rows]
     assert len(read_jsonl("triage/dev.jsonl")) == 34
     names = {"__name__": __name__}
-    for code in blocks("api.md", "python"):
-        exec(compile(code, "api.md", "exec"), names)
+    for code in blocks("guide.md", "python"):
+        exec(compile(code, "guide.md", "exec"), names)
     assert names["result"].fields["Category"] == "Billing"
     assert names["triage"].topic == "delivery"
 
@@ -73,3 +83,44 @@ def test_a_newcomers_own_function_goes_red():
 def test_a_newcomers_own_function_meets_fitted():
     Path("pipeline.py").write_text(blocks("pipeline.md", "python")[0])
     assert "fitted against rules" in shell(blocks("pipeline.md", "sh")[1])
+
+
+def test_the_zendesk_shaped_export_becomes_a_suite():
+    shell(blocks("suites.md", "sh")[0])
+    newest = load_suite("desk").read("test")
+    assert sorted(ticket.expected["tags"] for ticket in newest) == [["damaged"], ["late", "refund"]]
+    assert {ticket.columns["channel"] for ticket in newest} == {"web", "chat"}
+
+
+@pytest.mark.slow
+def test_the_reports_page():
+    [session] = blocks("reports.md", "console")
+    _, *rows, command = session.splitlines()
+    Path("made.jsonl").write_text("\n".join(rows))
+    assert "hosted" in shell(blocks("reports.md", "sh")[0] + command.removeprefix("$ "))
+    assert Path("out/report.html").exists()
+
+
+@pytest.mark.real
+def test_the_modes_page():
+    assert "fitted against tfidf" in shell(blocks("modes.md", "sh")[0])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_every_link_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^#)]*)#?([^)]*)\)", page.read_text("utf-8")):
+        assert (linked := page.parent / target if target else page).exists(), target
+        headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.M) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_commands_that_need_other_hardware_at_least_parse():
+    text = "\n".join(page.read_text("utf-8") for page in PAGES).replace("\\\n", " ")
+    commands = re.findall(r"^(?:\$ )?ticketproof (\w+) (-.*|[^|]*?)$", text, re.M)
+    known = get_command(app).commands
+    typed = [(name, rest) for name, rest in commands if name in known]
+    assert len(typed) > 20
+    for name, rest in typed:
+        known[name].make_context(name, shlex.split(rest, comments=True))
+    flags = {flag.replace("-", "_") for flag in re.findall(r"--ticket-([a-z-]+)", text)}
+    assert flags == OPTIONS.keys()
