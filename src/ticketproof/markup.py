@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 _WHOLE = r"<(?:!doctype html|html|head|body|meta)\b[^<>]*>"
@@ -11,9 +13,13 @@ _STARTS = re.compile(
     rf"(?:<\?xml[^>]*>\s*|<!--.{{0,2000}}?-->\s*){{0,9}}(?:({_WHOLE})|{_OPENS})", re.I | re.S
 )
 _ENDS = re.compile(r"(?:</[a-z][\w:]*\s*>|<(?:br|img|hr)\b[^<>]*>|-->)(?:\s|&nbsp;)*\Z", re.I)
+# Mail programs may start with bare words, and then give themselves away.
+_MAILER = re.compile(r"""<div><br></div>|<(?:div|p|blockquote) [^<>]{0,200}"(?:gmail_|Mso|cite")""")
+_QUOTE, _OPENED, _CLOSED = re.compile(r"<(/?)blockquote\b[^<>]*>", re.I), "\ue000", "\ue001"
 _CODE = re.compile(r"\[code\](.*)\[/code\]", re.S)  # how ServiceNow marks HTML
 _JIRA = re.compile(r'\{\s*(?:"version"\s*:\s*1\s*,\s*)?"type"\s*:\s*"doc"')
-_INLINE = {"text", "mention", "emoji", "inlineCard", "status", "date"}
+_CHIPS = {"inlineCard", "status", "date"}
+_INLINE = {"text", "mention", "emoji", *_CHIPS}
 
 
 def without_markup(text: str) -> str:
@@ -24,19 +30,34 @@ def without_markup(text: str) -> str:
 
 
 def _words(text: str) -> str | None:
-    if not text.startswith(("<", "{", "[code]")):
+    is_mail = "</" in text and _MAILER.search(text)
+    if not (is_mail or text.startswith(("<", "{", "[code]"))):
         return None
     if _JIRA.match(text):
         with suppress(ValueError, RecursionError):
             return _spaced(_of_document(json.loads(text)))
     html = code[1].strip() if (code := _CODE.fullmatch(text)) else text
     start = _STARTS.match(html)
-    if not (start and (start[1] or _ENDS.search(html[-2000:]))):  # a document may have been cut
+    is_whole = start and (start[1] or _ENDS.search(html[-2000:]))  # a document may have been cut
+    if not (is_mail or is_whole):
         return None
     from resiliparse.extract.html2text import extract_plain_text
 
-    page = html.encode(errors="replace").decode()
-    return _spaced(extract_plain_text(page, alt_texts=False, list_bullets=False))
+    page = _QUOTE.sub(lambda tag: f"<div>{_CLOSED if tag[1] else _OPENED}</div>", html)
+    words = extract_plain_text(
+        page.encode(errors="replace").decode(), alt_texts=False, list_bullets=False
+    )
+    return "\n".join(_quoted(_spaced(words).split("\n"))).strip()
+
+
+def _quoted(lines: list[str]) -> Iterator[str]:
+    """A blockquote's lines as plain mail writes them, so that they are known for a quote."""
+    depth = 0
+    for line in lines:
+        if line in (_OPENED, _CLOSED):
+            depth = depth + 1 if line == _OPENED else max(0, depth - 1)
+        else:
+            yield f"> {line}".rstrip() if depth else line
 
 
 def is_document(cell: object) -> bool:
@@ -49,8 +70,10 @@ def _of_document(node: Any) -> str:
         return "".join(map(_of_document, node)) if isinstance(node, list) else ""
     facts = attrs if isinstance(attrs := node.get("attrs"), dict) else {}
     own = node.get("text") or facts.get("text") or facts.get("url") or facts.get("title") or ""
-    if str(node.get("type")) in _INLINE:
-        return str(own)
+    if str(milliseconds := facts.get("timestamp")).isdecimal() and len(str(milliseconds)) < 15:
+        own = datetime.fromtimestamp(int(str(milliseconds)) // 1000, UTC).date()
+    if (kind := str(node.get("type"))) in _INLINE:
+        return f" {own} " if kind in _CHIPS else str(own)
     inner = f"{own}\n" * bool(own) + _of_document(node.get("content"))
     return inner if inner.endswith("\n") else f"{inner}\n"
 

@@ -27,7 +27,7 @@ def _label(contract, dice):
     return {name: dice.choice(contract.values(name)) for name in contract.fields}
 
 
-def drawn(contract, skill, seed, mode="constrained", size=90, sloppy=0, confident=False, **more):
+def drawn(contract, skill, seed, mode="constrained", size=40, sloppy=0, confident=False, **more):
     """A run that is right on about `skill` of the same tickets, and garbles `sloppy` of them."""
     labels, dice, tickets, answers = random.Random(0), random.Random(seed), [], []
     for number in range(size):
@@ -58,8 +58,8 @@ def _review():
 
 def _interrupted():
     run = drawn(SUPPORT, 0.7, 1)
-    lost = [Row.judged(row.ticket, Answer.failed("not answered"), SUPPORT) for row in run.rows[50:]]
-    return Report([replace(run, rows=[*run.rows[:50], *lost])], complete=False)
+    lost = [Row.judged(row.ticket, Answer.failed("not answered"), SUPPORT) for row in run.rows[25:]]
+    return Report([replace(run, rows=[*run.rows[:25], *lost])], complete=False)
 
 
 def _variants():

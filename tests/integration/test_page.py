@@ -182,6 +182,8 @@ def test_the_keyboard_goes_on_in_the_list(show):
     page.locator("h1 .count").press("Enter")
     page.keyboard.press("Tab")
     assert page.inner_text(".rows :focus") == "t2"
+    page.go_back()
+    assert page.inner_text("h1 :focus") == "1 broken"
 
 
 def test_a_section_link_keeps_the_filters(show):

@@ -85,6 +85,12 @@ def test_a_request_field_that_cannot_be_sent(rig, field):
         rig.backend(rig.server(), request=(field,))
 
 
+def test_the_key_as_a_request_field_is_refused_and_not_shown(rig, monkeypatch):
+    monkeypatch.setenv("TICKETPROOF_API_KEY", "hush-hush")
+    with pytest.raises(TicketproofError, match=r"^a request field cannot hold the API key: it"):
+        rig.backend(rig.server(), request=("api_key=hush-hush",))
+
+
 def test_request_fields_without_a_server(rig):
     with pytest.raises(TicketproofError, match="none is named"):
         rig.backend(request=("seed=1",))

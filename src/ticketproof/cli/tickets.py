@@ -147,6 +147,7 @@ def add(
     label: Annotated[
         list[str] | None, Option(metavar="COL", help="Repeatable [the contract's fields].")
     ] = None,
+    keep: Annotated[list[str] | None, Option(metavar="COL", help="As for init.")] = None,
     id_column: Annotated[str | None, Option("--id", metavar="COL", help="The ids.")] = None,
     keep_unlabelled: Annotated[bool, Option("--keep-unlabelled", help="As for init.")] = False,
     decimal: Annotated[Literal[".", ","] | None, Option(help="As for init.")] = None,
@@ -162,7 +163,9 @@ def add(
     from ticketproof.suite import load_suite
 
     spelling = Spelling(decimal, date_order)
-    recipe = Recipe(text or (), label or (), id_column, None, spelling, keep_unlabelled)
+    recipe = Recipe(
+        text or (), label or (), id_column, None, spelling, keep_unlabelled, (), keep or ()
+    )
     for line in add_rows(load_suite(suite), Export(source, encoding, sheet), to, recipe):
         print(printable(line))
 

@@ -28,14 +28,14 @@ def add_rows(suite: Suite, export: Export, split: str, recipe: Recipe) -> list[s
         table = export.table(stream, [*text, *suite.contract.fields])
         labels = recipe.labels or _label_columns(table, suite)
         slices = suite.read("test")[0].columns if suite.has("test") else ()
-        keep = [name for name in slices if positions(name, table.columns)]
+        keep = recipe.keep or [name for name in slices if positions(name, table.columns)]
         given = replace(recipe, text=text, labels=labels, contract=suite.contract, keep=keep)
         draft = draft_suite([table], given)
     if not draft.tickets:
         cause = f"{table.source}: holds no row with a text and a label that fits the contract"
         raise TicketproofError("\n".join([cause, *describe_left_out(draft)]))
     with locked(suite.folder / ".lock"):
-        new, skipped = _new_tickets(suite, draft.tickets, bool(recipe.id))
+        new, skipped = _new_tickets(suite, draft.tickets, bool(recipe.id), split)
         path = suite.folder / f"{split}.jsonl"
         old = read_text(path).rstrip("\n") if path.exists() else ""
         if len(whole := f"{old}\n".lstrip("\n") + as_lines(new)) > MAX_FILE_BYTES:
@@ -51,7 +51,8 @@ def _label_columns(table: Table, suite: Suite) -> list[str]:
     """`classify` writes `predicted_X` where the input had an `X`, and either may be right."""
     names = []
     for name, field in suite.contract.fields.items():
-        found = [each for each in (name, f"predicted_{name}") if find_column(each, table.columns)]
+        found = [name] * bool(find_column(name, table.columns))
+        found += [f"predicted_{name}"] * bool(positions(f"predicted_{name}", table.columns))
         if len(found) > 1:
             raise TicketproofError(
                 f"{table.source}: has both {' and '.join(found)}; say which holds the reviewed "
@@ -62,7 +63,7 @@ def _label_columns(table: Table, suite: Suite) -> list[str]:
 
 
 def _new_tickets(
-    suite: Suite, offered: Sequence[Ticket], has_ids: bool
+    suite: Suite, offered: Sequence[Ticket], has_ids: bool, to: str
 ) -> tuple[list[Ticket], dict[str, list[str]]]:
     """Those whose text is in no split yet, and the ids of the others by reason."""
     known = [
@@ -72,11 +73,15 @@ def _new_tickets(
     ]
     held = {copy_key(ticket.text): (split, ticket) for split, ticket in known}
     ids, new, skipped = {ticket.id for _, ticket in known}, [], defaultdict(list)
+    across = {t.id: split for split, t in known if has_ids and (split == "test") != (to == "test")}
     for ticket in offered:
         if (key := copy_key(ticket.text)) in held:
             where, other = held[key]
             same = suite.contract.same(other.expected, ticket.expected)
             skipped[f"already in {where}{'' if same else ' with another label'}"].append(ticket.id)
+            continue
+        if ticket.id in across:  # the same ticket, reworded or answered since
+            skipped[f"whose id is in {across[ticket.id]}"].append(ticket.id)
             continue
         name = ticket.id if has_ids and ticket.id not in ids else f"added-{digest(key)[:12]}"
         new.append(replace(ticket, id=name))

@@ -12,11 +12,13 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 
 from ticketproof.markup import is_document
+from ticketproof.modes.fitted.replies import joined
 from ticketproof.strict import compact
 from ticketproof.text import tidied
 
 ABSENT: Any = object()  # a key that a JSON record does not have, as opposed to a null
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”–—−", "''\"\"---", "\u200b\ufeff")
+FORMULA = re.compile(r"[\t\r]|[\s\0]*[=+\-@＝＋－＠]")  # to a spreadsheet
 _LONGEST_NAME = 1000
 _RENAMED = re.compile(r"(\w[\w -]*)=(?!=)(.+)")  # NAME=PATH
 _DEPTH = 6  # of the paths that are listed
@@ -46,7 +48,7 @@ def spread(cells: Iterable[Any]) -> list[Any]:
 def ticket_text(cells: Iterable[Any]) -> str:
     """The text that a mode sees: the same for `init` and `classify`, and on every system."""
     typed = ({"type": "doc"} | cell if is_document(cell) else cell for cell in spread(cells))
-    return "\n\n".join(filter(None, (tidied(as_text(cell)) for cell in typed)))
+    return joined(filter(None, (tidied(as_text(cell)) for cell in typed)))
 
 
 def tidy(text: str) -> str:
@@ -133,5 +135,7 @@ def paths_in(value: Any, path: str = "", depth: int = _DEPTH) -> Iterator[str]:
 
 
 def _shown(cell: Any) -> Any:
-    """ServiceNow wraps what a person sees of a reference."""
+    """What a person sees: not the apostrophe before a formula, nor ServiceNow's wrapping."""
+    if isinstance(cell, str):
+        return cell[1:] if cell.startswith("'") and FORMULA.match(cell, 1) else cell
     return cell["display_value"] if isinstance(cell, dict) and "display_value" in cell else cell

@@ -129,13 +129,15 @@ def _days(said: Counter[str], order: str | None) -> dict[str, str]:
 
 
 def _are_codes(said: Counter[str]) -> bool:
-    """Choices whose spelling a number would lose: 3.10 beside 3.9, or +44."""
+    """Choices whose spelling a number would lose: 3.10 beside 3.9, a common 22.10, or +44."""
     found = [re.fullmatch(r"\+?\d+(?:\.(\d{1,3}))?", text) for text in said]
     if not all(found) or len(said) > max(_FEW_VALUES, said.total() / 3):
         return False
     fractions = [each[1] for each in found if each and each[1]]
     shortest = min(map(len, fractions), default=0)
-    padded = any(f.endswith("0") and int(f) and len(f) > shortest for f in fractions)
+    few = len(said) <= _MAX_CODES and min(said.values(), default=0) >= 3
+    few = few and any(map(int, fractions))  # 1.0 and 2.0 are how pandas writes whole numbers
+    padded = any(f.endswith("0") and (few or (int(f) and len(f) > shortest)) for f in fractions)
     return padded or any(text.startswith("+") for text in said)
 
 

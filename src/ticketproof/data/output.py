@@ -8,12 +8,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ticketproof.answer import Prediction
-from ticketproof.data.columns import ABSENT, as_text, fold
+from ticketproof.data.columns import ABSENT, FORMULA, as_text, fold
 from ticketproof.data.table import Table
 from ticketproof.strict import compact
 
 _ADDED = ("confidence", "needs_review", "error")
-_FORMULA = re.compile(r"[\t\r]|[\s\0]*[=+\-@＝＋－＠]")
 # A signed amount, a telephone number or a lone dash: nothing that a spreadsheet could act on.
 _NUMBER = re.compile(
     r"\s*(?:[+-] ?[$€£¥₹]? ?[\d.,'’ \xa0\u202f]*(?:[eE][+-]?\d+)?[%$€£¥₹]?|\+\d[\d ()./-]{6,})\s*"
@@ -76,7 +75,7 @@ OUTPUTS: dict[str, type[Output]] = {".csv": Csv, ".jsonl": JsonLines}
 def _inert(cell: Any) -> str:
     """An apostrophe makes a spreadsheet show the cell, where it would have computed it."""
     text = as_text(cell)
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    return f"'{text}" if FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def _free_names(wanted: Sequence[str], existing: Sequence[str]) -> list[str]:

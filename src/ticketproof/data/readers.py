@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, dropwhile, islice, tee
+from itertools import chain, islice, takewhile, tee
 from pathlib import Path
 from typing import IO, Any
 
@@ -86,10 +86,13 @@ class TextSource:
                 text.detach()  # or it would close the stream
 
     def _guess(self) -> str:
-        """From the first line that says anything. A pasted mail's "charset" is not the file's."""
+        """From around the first line that tells. A pasted mail's "charset" is not the file's."""
         self._stream.seek(0)
-        line = next(dropwhile(lambda line: line.isascii() and 0 not in line, self._stream), b"")
-        sample = (line + self._stream.read(_SAMPLE_BYTES)).replace(b"charset", b"")
+        plain = takewhile(lambda line: line.isascii() and 0 not in line, self._stream)
+        if (start := sum(map(len, plain))) == self.size:
+            return "utf-8"
+        self._stream.seek(max(0, start - _SAMPLE_BYTES // 10))
+        sample = self._stream.read(_SAMPLE_BYTES).replace(b"charset", b"")
         found = chardet.detect(sample, prefer_superset=True, compat_names=False)
         return found["encoding"] or "utf-8"
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -45,6 +46,9 @@ def export(suite: Suite, mode: Mode, folder: Path) -> list[str]:
         raise TicketproofError(f"{mode.name} fits nothing; export takes fitted, tfidf or majority")
     if folder.is_file() or (not (folder / MANIFEST).is_file() and any(folder.glob("*"))):
         raise TicketproofError(f"{folder}: holds something else; name a new folder")
+    with suppress(OSError, ValueError, LookupError, TypeError):  # a damaged one may be replaced
+        if (other := json.loads((folder / MANIFEST).read_bytes())["suite"]) != suite.name:
+            raise TicketproofError(f"{folder}: holds the classifier of {other}; name a new folder")
     notes, [model] = [*mode.check(), *mode.prepare()], mode.models
     if getattr(model, "examples", None):
         raise TicketproofError(

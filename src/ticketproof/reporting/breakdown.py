@@ -124,6 +124,10 @@ class Breakdown:
         """A line about the yardstick, which the runs with a baseline share."""
         for run in self.section.runs:
             edits = vars(run.against_baseline.edits) if run.against_baseline else {}
+            for name in (edit["id"] for edit in edits.get("relabelled", ())):
+                if line.startswith(start := f"Relabelled {name}:"):
+                    link = start[:-1], self.address(ticket=name)
+                    return iter([link, (line.removeprefix(start[:-1]), None)])
             for what, tickets in edits.items():
                 if re.match(f"{len(tickets):,} tickets? {what}", line):
                     return self._spans(line, run, {f"^{_COUNT} tickets? {what}": what})

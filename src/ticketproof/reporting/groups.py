@@ -56,7 +56,7 @@ def of_slice(ticket: Ticket, column: str) -> str:
 
 
 def slice_name(column: str, value: str) -> str:
-    return printable(f"{clipped(column, 80)}: {clipped(value, 200)}")
+    return printable(f"{clipped(column, 80).replace(': ', ':')}: {clipped(value, 200)}")
 
 
 def in_run(run: Run) -> Iterator[tuple[str, str]]:

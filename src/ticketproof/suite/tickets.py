@@ -8,6 +8,7 @@ from unicodedata import normalize
 
 from ticketproof.errors import TicketproofError
 from ticketproof.files import read_objects
+from ticketproof.markup import without_markup
 from ticketproof.strict import compact
 from ticketproof.suite.contract import Contract
 
@@ -24,8 +25,8 @@ class Ticket:
 
 
 def copy_key(text: str) -> str:
-    """The same for copies of a text in another letter case or spacing."""
-    return "".join(normalize("NFKC", text).casefold().split())
+    """The same for copies of a text in another letter case, spacing or markup."""
+    return "".join(normalize("NFKC", without_markup(text.strip())).casefold().split())
 
 
 def read_tickets(path: Path, contract: Contract) -> tuple[Ticket, ...]:

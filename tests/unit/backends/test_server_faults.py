@@ -155,3 +155,17 @@ def test_every_way_of_asking_to_wait_is_read(rig, header, seconds):
     with pytest.raises(Rejected) as caught:
         Client(server.url, "", 5).call(f"{server.url}/busy")
     assert caught.value.wait == pytest.approx(seconds, rel=0.02)
+
+
+def test_an_answer_hides_a_token_but_keeps_a_word_of_the_ticket(rig, monkeypatch):
+    monkeypatch.setenv("TICKETPROOF_API_KEY", "not-needed")
+    server, path = rig.server(), "/tok_9f8e7d6c/v1"
+    server.play(completion(f"not-needed {path}"), path=f"{path}/chat/completions")
+    [answer] = rig.backend(server.url + path, model="a").answer([request("It is not-needed.")])
+    assert answer.raw == "not-needed /***/v1"
+
+
+def test_content_in_parts_is_joined_without_its_thinking(rig):
+    parts = [{"type": "thinking", "thinking": [{"text": "Hm"}]}, {"type": "text", "text": "{}"}]
+    assert rig.ask(completion(parts)).raw == "{}"
+    assert "only reasoned" in rig.ask(completion(parts[:1])).error

@@ -2,7 +2,7 @@ import math
 from dataclasses import replace
 
 import pytest
-from helpers.local import local_backend, outputs, shift_positions
+from helpers.local import local_backend, outputs, requests_for, shift_positions
 
 from ticketproof.answer import Answer
 from ticketproof.decoding.trie import Trie
@@ -76,3 +76,9 @@ def test_the_allowance_follows_the_dtype_and_stays_well_below_everything(tiny_mo
     answers = [Answer("", "eos", answer_tokens=20)] * 200
     assert mode.tie_allowance(answers, ["float32"]) <= 2
     assert 10 <= mode.tie_allowance(answers, ["float32", "bfloat16"]) <= 50
+
+
+def test_an_answer_past_the_token_limit_is_no_tie_and_is_not_replayed(tiny_model, monkeypatch):
+    backend = local_backend(tiny_model)
+    monkeypatch.setattr(backend.engine, "_replay", None)
+    assert not backend.is_tie(requests_for("free")[0], [Answer("and more " * 99, "eos")], "float32")

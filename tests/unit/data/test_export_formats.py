@@ -13,11 +13,13 @@ from hypothesis import strategies as st
 
 from ticketproof.data.columns import is_blank, ticket_text
 from ticketproof.data.readers import Export
+from ticketproof.modes.fitted.replies import own_words
+from ticketproof.modes.fitted.words import readable
 
 HEADER = ["Id", "Text", "Label"]
 ROWS = [
     ["007", 'Café "Müller"; 49,90 €\nsecond line', "Billing"],
-    ["008", "I sent £20 and £30, not £50", "Delivery"],
+    ["008", "I was charged £20 and then £30 for the delivery, not £50", "Delivery"],
     ["009", "=1+1 {text} charset=koi8-r", "Billing"],
 ]
 CLEAN = as_csv([HEADER, *ROWS])
@@ -227,3 +229,38 @@ def test_markup_becomes_words(cell):
 )
 def test_text_with_a_tag_in_it_stays_as_typed(text):
     assert ticket_text([text]) == text
+
+
+@pytest.mark.parametrize("last", ["Refund £25 please", "Refund €25 please", "It doesn’t work"])
+def test_one_late_western_character_is_judged_with_the_rows_before_it(desk, last):
+    rows = [[f"My parcel number {n} has not arrived, where is it?", "ab"[n % 2]] for n in range(9)]
+    desk.init(as_csv([["Text", "Label"], *rows, [last, "a"]]).encode("cp1252"))
+    assert tickets_of()[-1]["text"] == last
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        '<div>Any news?</div><blockquote type="cite">Wrong total<br>again</blockquote>',
+        'Any news?<br><div class="gmail_quote"><blockquote>Wrong total<p>again</blockquote></div>',
+    ],
+)
+def test_a_blockquote_is_not_the_customers_own_words(html):
+    assert "> Wrong total" in ticket_text([html])
+    assert own_words(ticket_text([html])) == "Any news?"
+
+
+@pytest.mark.parametrize(
+    "end", ["Kind regards,\nAnn", "From: Support\nSent: Monday\nSubject: Order\n\nIt has shipped."]
+)
+def test_a_signature_or_an_earlier_mail_hides_no_later_column(end):
+    text = ticket_text(["Laptop", f"Any news?\n\n{end}", "Now it smokes!", "Two\nlines", "End"])
+    assert own_words(readable(text)) == "Laptop\n\nAny news?\n\nNow it smokes!\n\nTwo\nlines\n\nEnd"
+
+
+def test_a_date_in_a_jira_document_is_kept():
+    due = [
+        {"type": "text", "text": "due"},
+        {"type": "date", "attrs": {"timestamp": "1772582400000"}},
+    ]
+    assert ticket_text([{"type": "doc", "content": due}]) == "due 2026-03-04"

@@ -100,3 +100,31 @@ def test_a_second_file_is_test_and_a_kept_column_is_a_slice(desk):
     [ticket] = suite.read("test")
     assert (ticket.expected, ticket.columns) == ({"Team": "Billing"}, {"Via": "chat"})
     assert len(suite.read("dev")) == 4
+
+
+def test_no_test_ticket_reaches_dev_by_way_of_classify_markup_or_a_reply(desk):
+    rows = [[f"- {text}", n, TEAMS[n]] for n, text in enumerate(TEXTS)]
+    init(desk, as_csv([["Text", "Id", "Team"], *rows]), "--label", "Team", "--id", "Id")
+    desk("classify", "suite", "in.csv", "-o", "out.csv", "--mode", "majority")
+    assert "Added 0 tickets" in desk("add", "suite", "out.csv", "--label", "Team")
+    [tested] = read_jsonl("suite/test.jsonl")
+    reply = [["Text", "Id", "Team"], [f"RE: {tested['text']}", tested["id"], "Billing"]]
+    Path("later.csv").write_text(as_csv(reply))
+    assert "1 whose id is in test" in desk("add", "suite", "later.csv", "--id", "Id")
+    with Path("suite/dev.jsonl").open("a") as dev:
+        print(json.dumps(tested | {"id": "copy", "text": f"<p>{tested['text']}</p>"}), file=dev)
+    assert load_suite("suite").dev_copies == 1
+
+
+def test_a_field_named_by_a_path_comes_back_from_classify(desk):
+    init(desk, records("labels[].name"), "--tags", "labels[].name", name="in.json")
+    Path("new.json").write_text(json.dumps([{"Text": "Box was crushed", "labels": []}]))
+    desk("classify", "suite", "new.json", "-o", "out.jsonl", "--mode", "tfidf")
+    assert "Added 1 ticket" in desk("add", "suite", "out.jsonl", "--keep-unlabelled")
+
+
+def test_an_export_replaces_only_that_of_its_own_suite(desk):
+    init(desk, table(["Team"], TEAMS), "--label", "Team")
+    for suite, status in (("suite", 0), ("suite", 0), ("support", 2)):
+        output = desk("export", suite, "-o", "shipped", "--mode", "majority", status=status)
+    assert "holds the classifier of suite" in output

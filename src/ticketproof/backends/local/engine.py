@@ -120,7 +120,8 @@ class Engine:
         """
         vocabulary, generation = self.vocabulary, self.start(request)
         tokens = list(answer.token_ids or vocabulary.encode(answer.raw))
-        if generation.error or max(tokens, default=0) >= vocabulary.size:
+        is_possible = len(tokens) <= generation.limit and max(tokens, default=0) < vocabulary.size
+        if generation.error or not is_possible:
             return math.inf
         if request.ranked:  # a score is a difference of two likelihoods, with twice their rounding
             return self.ranker(request.common).shortfall(generation, tuple(tokens)) / 2

@@ -10,7 +10,7 @@ from pathlib import PureWindowsPath
 from ticketproof.answer import Answer
 from ticketproof.backends import Identity, Request
 from ticketproof.backends.server.chat import SAMPLING
-from ticketproof.backends.server.client import Client, read_key
+from ticketproof.backends.server.client import SHORTEST_SECRET, Client, read_key
 from ticketproof.backends.server.endpoint import Endpoint, ServerInfo, ask_info
 from ticketproof.backends.server.llama import Address, LlamaCpp, model_name, start
 from ticketproof.backends.server.pool import Pool
@@ -40,6 +40,8 @@ class ServerBackend:
         if self._ours and len(self._servers) > 1:
             raise TicketproofError("give either llama.cpp or URLs as the servers, not both")
         settings.check_limits()
+        if len(key := read_key()) >= SHORTEST_SECRET and key in " ".join(settings.request):
+            raise TicketproofError("a request field cannot hold the API key: it would be recorded")
         self._get_url = borrowed or self.shared_url
         self._turn: AbstractContextManager[object] = nullcontext()
         self._address: Address | None = None

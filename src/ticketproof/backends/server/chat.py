@@ -8,7 +8,6 @@ from typing import Any
 from ticketproof.answer import Answer, FinishReason
 from ticketproof.backends import Request
 from ticketproof.backends.server.client import Client, Failure, get_path
-from ticketproof.suite import Contract
 from ticketproof.suite.schema import map_children, types_of
 
 SAMPLING = {"temperature": 0, "seed": 17}
@@ -77,13 +76,17 @@ def with_fields(body: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str,
     return changed
 
 
-def read_reply(reply: Any, contract: Contract | None, client: Client) -> Answer:
+def read_reply(reply: Any, request: Request, client: Client) -> Answer:
     """The answer in `reply`, unrepaired, or `Failure`."""
     if not isinstance(choice := get_path(reply, "choices", 0), dict):
         raise Failure(f"the reply has no choices: {client.quote(reply)}")
     raw, reason = get_path(choice, "message", "content"), choice.get("finish_reason")
     thought = any(get_path(choice, "message", key) for key in ("reasoning", "reasoning_content"))
     thought |= bool(count(reply, "usage", "completion_tokens_details", "reasoning_tokens"))
+    if isinstance(raw, list):  # of parts, as Mistral's reasoning models send it
+        texts = [text for part in raw if isinstance(text := get_path(part, "text"), str)]
+        thought |= any(get_path(part, "type") == "thinking" for part in raw)
+        raw = "".join(texts) if texts or thought else raw
     said = str(raw or "").strip()
     if (thought and not said) or _ONLY_THOUGHT.fullmatch(said):
         raise Failure(
@@ -97,10 +100,10 @@ def read_reply(reply: Any, contract: Contract | None, client: Client) -> Answer:
     if not (finish_reason := _FINISH_REASONS.get(str(reason))):
         raise Failure(f"the reply's finish_reason is {client.quote(reason)}, not stop or length")
     notes = ["the server set the model's reasoning apart from its answer"] if thought else []
-    if contract and finish_reason == "eos" and not contract.read(raw).fits:
+    if (contract := request.contract) and finish_reason == "eos" and not contract.read(raw).fits:
         notes.append(NOT_ENFORCED)
     return Answer(
-        client.conceal(raw),
+        client.conceal(raw, request.system + request.text + str(contract and contract.schema)),
         finish_reason,
         prompt_tokens=count(reply, "usage", "prompt_tokens"),
         answer_tokens=count(reply, "usage", "completion_tokens"),

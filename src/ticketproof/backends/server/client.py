@@ -26,7 +26,7 @@ from ticketproof.text import masked_url, printable, url_secrets
 KEY_VARIABLE = "TICKETPROOF_API_KEY"
 MAX_BODY_BYTES = 1 << 20
 _MAX_QUOTED = 300
-_SHORTEST_SECRET = 8
+SHORTEST_SECRET = 8
 
 
 class Failure(Exception):
@@ -92,7 +92,7 @@ class Client:
         self.api = url if versioned else f"{url}/v1"
         self.root = self.api.removesuffix("/v1")
         self._key = key
-        self._secrets = [key, *(step for step in url_secrets(url) if len(step) >= _SHORTEST_SECRET)]
+        self._secrets = [key, *(step for step in url_secrets(url) if len(step) >= SHORTEST_SECRET)]
         self._timeout = timeout
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
         self._adapter = DeadlineAdapter(pool_maxsize=connections)
@@ -115,9 +115,10 @@ class Client:
         text = reduce(_hide, filter(None, self._secrets), str(words))
         return printable(" ".join(text.split())[:_MAX_QUOTED])
 
-    def conceal(self, raw: str) -> str:
-        """An answer without the key. Stand-ins such as `none` are no secret, and may be labels."""
-        return _hide(raw, self._key) if len(self._key) >= _SHORTEST_SECRET else raw
+    def conceal(self, raw: str, public: str) -> str:
+        """`raw` without a secret. A stand-in such as `none`, or one in `public`, may be a label."""
+        hidden = (s for s in self._secrets if len(s) >= SHORTEST_SECRET and s not in public)
+        return reduce(_hide, hidden, raw)
 
     def close(self) -> None:
         self._adapter.close()

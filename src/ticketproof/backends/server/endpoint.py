@@ -48,7 +48,9 @@ _MAY_CUT = (OTHER, "Ollama")  # the others refuse a prompt that is too long
 _HOW_TO_CHANGE = {  # by a word in the server's complaint
     "max_completion_tokens": "--request max_tokens=null --request max_completion_tokens={limit}",
     "'required'": "--request response_format.json_schema.strict=false",
-    "temperature": "--request temperature=null",
+    **{
+        name: f"--request {name}=null" for name in ("max_tokens", "temperature", "reasoning_effort")
+    },
     "": "--request seed=null",
 }
 
@@ -74,7 +76,8 @@ def ask_info(client: Client, model: str | None) -> ServerInfo:
         if model is None and isinstance(failure, Rejected) and failure.status in (401, 403):
             raise TicketproofError(standing_problem(failure, client.url)) from None
         cards = []  # a gateway may offer nothing but completions
-    by_name = {client.conceal(name): c for c in cards if isinstance(name := get_path(c, "id"), str)}
+    named = ((name, c) for c in cards if isinstance(name := get_path(c, "id"), str))
+    by_name = {client.conceal(name, public=client.api): card for name, card in named}
     kind = _KINDS.get(str(get_path(cards, 0, "owned_by"))) or _ask_kind(client)
     if len(by_name) == 1 and (model is None or kind == "llama.cpp"):
         [model] = by_name  # llama.cpp answers with its one model, whatever name is asked for
@@ -110,7 +113,9 @@ def standing_problem(failure: Failure | None, url: str) -> str | None:
         return str(failure)
     if isinstance(failure, Rejected):
         if failure.status in (401, 403):
-            return f"{url} answered {failure}. Set {KEY_VARIABLE} to its API key"
+            return f"{url} answered {failure}. {KEY_VARIABLE} must hold its API key"
+        if failure.status == 402:
+            return f"{url} answered {failure}"
         if failure.status in (404, 405) or failure.status < 400:
             return f"{url} answered {failure}. Check the URL and the model's name"
     return None
@@ -183,7 +188,7 @@ class Endpoint:
             started = time.perf_counter()
             reply = self._complete(request)
             seconds = time.perf_counter() - started
-            answer = read_reply(reply, request.contract, self.client)
+            answer = read_reply(reply, request, self.client)
             if answer.prompt_tokens:
                 recount = partial(self._count_padded, request)
                 check_whole(request, answer.prompt_tokens, self.served, recount)

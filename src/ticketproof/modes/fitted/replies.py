@@ -4,6 +4,7 @@ Each rule wants firm evidence, since words that are cut by mistake are lost to t
 """
 
 import re
+from collections.abc import Iterable
 
 _STARTS = "On|Le|Am|El|Il|Op|Em|Den"
 _WROTE = r"wrote|a écrit|escribió|ha scritto|escreveu|(?:schrieb|schreef|skrev)[^:\n]{0,80}"
@@ -49,12 +50,25 @@ _DEVICE = re.compile(
 )
 _POSTSCRIPT = re.compile(r"^P\.? ?S\b.*(?:\n.+)*", re.MULTILINE | re.IGNORECASE)
 _DEPTH = 5  # of forwards within forwards
+_NEXT = "and so on"
+_NEW_MESSAGE = "\n\f\n"  # an empty line that ends a signature or an earlier message
+
+
+def joined(messages: Iterable[str]) -> str:
+    """One text, in which a signature in one column does not hide the next column."""
+    text = last = ""
+    for message in messages:
+        hides = "\n" in last and not own_words(f"- -\n\n{last}\n\n{_NEXT}").endswith(_NEXT)
+        text += (_NEW_MESSAGE if hides else "\n\n") * bool(text) + (last := message)
+    return text
 
 
 def own_words(text: str, depth: int = _DEPTH) -> str:
     """With nothing above it, a forwarded or quoted message is what the customer has to say."""
     if "\n" not in text and ">" not in text:
         return text
+    if _NEW_MESSAGE in text:
+        return "\n\n".join(own_words(part, depth) for part in text.split(_NEW_MESSAGE))
     own, earlier = _without_earlier(text)
     own = _without_signature(_QUOTED.sub("", own)).strip()
     if _COVER_NOTE.sub("", own).strip() or not depth:

@@ -79,14 +79,15 @@ class TicketList {
     this.found = this.tickets
       .map((ticket, place) => ({
         ticket,
-        runs: chosen.filter((n) => (show ? members[n].has(place) : ticket.answers[n] && !ticket.gone)),
+        runs: chosen.filter((n) => (show ? members[n].has(place) : ticket.answers[n] && (id || !ticket.gone))),
       }))
       .filter(({ ticket, runs }) => runs.length && (!slice || ticket.slices.includes(slice)))
       .filter(({ ticket }) => (!id || ticket.id === id) && words.every((w) => this.words(ticket).includes(w)));
     const whole = chosen.length === 1 && show && !(slice || search || id) && this.groups[chosen[0]].get(show)?.[0];
     const about = [run, show, slice].filter(Boolean).join(" · ");
+    const among = this.found.some(({ ticket }) => ticket.gone) ? "" : ` of ${number(this.total)}`;
     this.status.replaceChildren(
-      element("b", "", `${number(this.found.length)} of ${number(this.total)} tickets`),
+      element("b", "", `${number(this.found.length)}${among} tickets`),
       visible(about && ` · ${about}`),
       whole > this.found.length ? `. There are ${number(whole)} in all; answers.jsonl has the rest.` : "");
     this.rows.replaceChildren();
@@ -121,7 +122,7 @@ class TicketList {
     const missed = runs.flatMap((n) => (ticket.answers[n].right ? [...wrongMembers(expected, ticket.answers[n].right)] : []));
     const rival = ticket.answers[this.rival] && { ...ticket.answers[this.rival], name: this.runs[this.rival] };
     const name = element("a", "name", ticket.id);
-    name.href = addressOf({ ...(ticket.gone ? currentView() : {}), suite: this.suite, ticket: ticket.id, at: "tickets" });
+    name.href = addressOf({ suite: this.suite, ticket: ticket.id, at: "tickets" });
     const text = element("p", "", ticket.text.slice(0, LONG_TEXT).replace(/\p{Cs}$/u, ""));
     if (ticket.text.length > LONG_TEXT) {
       const more = text.appendChild(element("button", "link", "… read on"));
@@ -174,7 +175,10 @@ document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='#']");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  if (link.getAttribute("href") !== location.hash) history.pushState({}, "", link.getAttribute("href"));
+  if (link.getAttribute("href") !== location.hash) {
+    history.replaceState({ left: all("a").indexOf(link) }, "");
+    history.pushState({}, "", link.getAttribute("href"));
+  }
   render();
   if (!link.closest(".tabs")) goToSection();
 });
@@ -182,7 +186,7 @@ document.addEventListener("click", (event) => {
 // Back, Forward and a reload keep their own scroll position. A new address has no state yet.
 function arrive() {
   render();
-  if (history.state) return;
+  if (history.state) return all("a")[history.state.left]?.focus({ preventScroll: true });
   history.replaceState({}, "");
   goToSection();
 }
