@@ -1,7 +1,7 @@
 """The named groups of tickets that the page's counts link to, such as "wrong label"."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 from ticketproof.metrics.comparison import Comparison
 from ticketproof.metrics.labels import outcomes, slice_of
@@ -84,9 +84,14 @@ def _of_answer(row: Row, run: Run) -> Iterator[str]:
         yield sides("coverage")[confidence.needs_review]
         if not confidence.needs_review:
             yield sides("precision")[not row.verdict.exact]
-    for field, expected, given, is_right in outcomes(row, run.contract):
-        yield from (of_label(field, expected), of_label(field, given=given))
-        yield of_hit(field, expected) if is_right else of_label(field, expected, given)
+    for outcome in outcomes(row, run.contract):
+        yield from _of_outcome(*outcome)
+
+
+@lru_cache(maxsize=1 << 14)
+def _of_outcome(field: str, expected: str, given: str, is_right: bool) -> list[str]:
+    both = of_hit(field, expected) if is_right else of_label(field, expected, given)
+    return [of_label(field, expected), of_label(field, given=given), both]
 
 
 def in_comparison(comparison: Comparison, rival: str) -> Iterator[tuple[str, str]]:

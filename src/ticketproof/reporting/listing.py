@@ -2,7 +2,6 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -31,13 +30,13 @@ def listing(part: Breakdown) -> dict[str, Any]:
             rows[Key(row.ticket.id, is_gone)][which] = row
     held = _most_telling(part, rows)
     places = {key: place for place, key in enumerate(key for key in rows if key in held)}
-    members = [_members(part, run) for run in runs]
+    members = [_members(part, run, places) for run in runs]
     return {
         "total": sum(not key.is_gone for key in rows),
         "runs": [printable(run.name) for run in runs],
         "tickets": [_ticket(part, key, rows[key]) for key in places],
         "groups": [
-            [[printable(name), len(keys), _gaps(keys, places)] for name, keys in each.items()]
+            [[printable(name), len(found), _gaps(found)] for name, found in each.items()]
             for each in members
         ],
         "offered": [printable(name) for name in _offered(part) if any(name in m for m in members)],
@@ -55,7 +54,8 @@ def _most_telling(part: Breakdown, rows: dict[Key, dict[int, Row]]) -> set[Key]:
     return set(heapq.nlargest(min(MAX_TICKETS, MAX_ANSWERS // len(runs)), rows, key=interest))
 
 
-def _members(part: Breakdown, run: Run) -> dict[str, list[Key]]:
+def _members(part: Breakdown, run: Run, places: dict[Key, int]) -> dict[str, list[int]]:
+    """By group, each ticket's place in the list, or -1 if the page has no room for it."""
     sources = [(groups.in_run(run), False)]
     for pair in (pair for pair in part.rivals if pair.after is run):
         sources.append((groups.in_comparison(pair, pair.before.name), False))
@@ -64,14 +64,15 @@ def _members(part: Breakdown, run: Run) -> dict[str, list[Key]]:
         sources += [(groups.in_edits(baseline), False), (groups.in_unpaired(baseline), True)]
     members = defaultdict(list)
     for source, is_gone in sources:
+        held = {key.id: place for key, place in places.items() if key.is_gone == is_gone}
         for group, name in source:
-            members[group].append(Key(name, is_gone))
+            members[group].append(held.get(name, -1))
     return members
 
 
-def _gaps(keys: Iterable[Key], places: dict[Key, int]) -> list[int]:
+def _gaps(places: list[int]) -> list[int]:
     """Each place as its step from the last, which takes far fewer digits."""
-    return [b - a for a, b in pairwise([0, *sorted(places[key] for key in keys if key in places)])]
+    return [b - a for a, b in pairwise([0, *sorted(place for place in places if place >= 0)])]
 
 
 def _offered(part: Breakdown) -> list[str]:
