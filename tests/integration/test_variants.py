@@ -1,5 +1,6 @@
 """Models, prompts and examples compared in one run."""
 
+import re
 from itertools import groupby
 
 import pytest
@@ -45,7 +46,7 @@ def test_one_table_with_the_best_first(project):
         (project.folder / "reports" / name).read_text() for name in ("summary.md", "report.html")
     ]
     for text in (result.output, *files):
-        table = text.partition("against the best")[2]
+        table = re.sub("</?a[^>]*>", "", text.partition("against the best")[2])
         assert sorted(RANKED, key=table.index) == RANKED and "within noise (+0 -3" in table
     rows = {(row["model"], row["prompt"]) for row in project.rows}
     assert rows == {("none", None), *(tuple(name.split()) for name in RANKED)}
