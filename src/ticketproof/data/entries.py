@@ -111,6 +111,7 @@ class _Reader:
 
     def _label(self, column: Column, label: str, field: str, row: Row) -> str:
         cells, contract = column.cells(row), self._recipe.contract
+        is_list = isinstance(cells[0], list)
         nested = contract and {"array", "object"} & set(contract.fields[field].types)
         if label in self._tags or not nested:
             if inner := next((c for c in spread(cells) if isinstance(c, dict | list) and c), None):
@@ -121,7 +122,7 @@ class _Reader:
                 )
             cells = spread(cells)
         if label in self._tags:
-            tags, is_list = _filled(cells), isinstance(column.cells(row)[0], list)
+            tags = _filled(cells)
             return "".join(tag + APART for tag in tags) if is_list or tags[1:] else "".join(tags)
         if (spelling := _only(field, cells, "; --tags reads them as a set")) in _SHEET_ERRORS:
             raise ValueError(f"{field} holds a spreadsheet error")

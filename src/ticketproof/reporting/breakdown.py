@@ -110,15 +110,15 @@ class Breakdown:
         run = next((run for run in self.section.runs if run.name == gate.name), None)
         if not (run and gate.metric) or self._is_rescored(gate, run):
             return iter([(gate.reason, None)])
-        yes = self._counted_by(gate.metric, run)
+        if not (yes := self._counted_by(gate.metric, run)):
+            return iter([(gate.reason, None)])
         patterns = {
             f"{_COUNT} fixed": groups.of_change("fixed", groups.BASELINE, gate.metric),
             f"{_COUNT} broken": groups.of_loss(gate.metric),
-            f"{_COUNT} tickets?(?= that can no longer)": f"{yes}, and {groups.GONE}",
+            f"{_COUNT} tickets?(?= that can no longer)": groups.of_gone(yes),
+            rf"(?<=\(){_COUNT}(?=/)": yes,
         }
-        return self._spans(
-            gate.reason, run, patterns | {rf"(?<=\(){_COUNT}(?=/)": yes} if yes else {}
-        )
+        return self._spans(gate.reason, run, patterns)
 
     def edit_spans(self, line: str) -> Spans:
         """A line about the yardstick, which the runs with a baseline share."""

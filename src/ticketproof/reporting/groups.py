@@ -51,6 +51,11 @@ def of_loss(metric: str) -> str:
     return f"broken on {wording.label(metric)}, or {GONE}"
 
 
+def of_gone(group: str) -> str:
+    """The baseline's tickets in `group` that have no counterpart today."""
+    return f"{group}, and {GONE}"
+
+
 def of_slice(ticket: Ticket, column: str) -> str:
     return slice_name(column, slice_of(ticket, column))
 
@@ -125,7 +130,7 @@ def in_unpaired(comparison: Comparison) -> Iterator[tuple[str, str]]:
     for metric, check in _checks(comparison.before).items():
         for row in (row for row in comparison.unpaired if check(row.verdict)):
             yield of_loss(metric), row.ticket.id
-            yield f"{sides(metric)[0]}, and {GONE}", row.ticket.id
+            yield of_gone(sides(metric)[0]), row.ticket.id
 
 
 def _checks(run: Run) -> dict[str, Check]:

@@ -65,14 +65,14 @@ def with_fields(body: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str,
     changed = dict(body)
     for key, value in fields.items():
         outer, _, inner = key.partition(".")
-        if not inner:
+        if not inner and value is None:
+            changed.pop(outer, None)
+        elif not inner:
             changed[outer] = value
         elif isinstance(part := changed.get(outer), dict):
             changed[outer] = with_fields(part, {inner: value})
         elif outer != "response_format" and value is not None:
             changed[outer] = with_fields({}, {inner: value})
-        if not inner and value is None:
-            del changed[outer]
     return changed
 
 
